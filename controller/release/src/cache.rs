@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 use tokio::sync::OwnedMutexGuard;
 use url::Url;
 use winpool_api::release::{Base, CRICTL, IMAGE_SCHEME, Origin, Release, Source};
@@ -94,7 +95,7 @@ impl Cache {
         Ok(Release { files, ..release })
     }
 
-    /// The path of a file that had its checksum just now.
+    /// The path of a file that has its checksum.
     pub async fn fetch(&self, name: &str, source: &Source, registries: &Registries) -> Result<PathBuf, Note> {
         if !is_sha256(&source.sha256) {
             return Err(Reason::InvalidRelease.note(format!("The sha256 of {name} is not 64 hexadecimal digits.")));
@@ -119,7 +120,7 @@ impl Cache {
         let (client, about) = (&client(registries)?, |note: Note| note.about(name));
         match (image, &source.archive) {
             (Some((repository, digest)), _) => {
-                if self.store.verified(&source.sha256).await.is_none() {
+                if self.verified(&source.sha256).await.is_none() {
                     self.known.lock().retain(|image, _| !image.ends_with(digest));
                 }
                 self.pull(client, registries, &repository, Wanted::Reference(digest)).await.map_err(about)?;
@@ -137,7 +138,12 @@ impl Cache {
 
     async fn kept(&self, sha256: &str, ways: &[String]) -> Option<PathBuf> {
         ways.iter().find(|way| self.store.admits(sha256, way))?;
-        self.store.verified(sha256).await
+        self.verified(sha256).await
+    }
+
+    async fn verified(&self, sha256: &str) -> Option<PathBuf> {
+        let _turn = self.turn(format!("check {sha256}")).await;
+        self.store.verified(sha256, Instant::now()).await
     }
 
     fn keep(&self, file: Partial, url: &str) -> Result<String, Note> {

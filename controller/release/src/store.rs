@@ -1,18 +1,30 @@
 //! The cache's folder. Only a file that has its checksum ever gets its name, and no name comes from outside.
 
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
 use tempfile::NamedTempFile;
 
 const PARTIAL: &str = "partial-";
+/// Hashing a release costs as much as sending it, so a rollout's hosts share one check. Each checks its own copy too.
+const CHECK_HOLDS: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Store {
     folder: PathBuf,
     max_bytes: u64,
+    checks: Arc<Mutex<HashMap<String, Check>>>,
+}
+
+/// A file had its checksum then, and any write since has changed this time of modification.
+struct Check {
+    at: Instant,
+    modified: SystemTime,
 }
 
 /// A file on its way in, which is deleted unless it is kept.
@@ -55,7 +67,7 @@ impl Store {
                 fs::remove_file(entry.path())?;
             }
         }
-        Ok(Self { folder, max_bytes })
+        Ok(Self { folder, max_bytes, checks: Arc::default() })
     }
 
     pub fn begin(&self) -> io::Result<Partial> {
@@ -95,21 +107,69 @@ impl Store {
                 receipts.for_each(|receipt| drop(fs::remove_file(receipt)));
             }
         }
-        partial.file.persist(self.folder.join(&sha256))?;
+        let file = partial.file.persist(self.folder.join(&sha256))?;
+        self.checks.lock().insert(sha256.clone(), Check::using(&file, Instant::now())?);
         Ok(sha256)
     }
 
-    /// The path of a file that had its checksum just now.
-    pub async fn verified(&self, sha256: &str) -> Option<PathBuf> {
+    /// The path of a file that had its checksum a short while ago, and has not been written since.
+    pub async fn verified(&self, sha256: &str, now: Instant) -> Option<PathBuf> {
         let path = self.folder.join(sha256);
-        let mut file = File::open(&path).ok()?;
-        let hashing = tokio::task::spawn_blocking(move || {
-            let (mut hasher, mut chunk) = (Sha256::new(), vec![0; 64 << 10]);
-            while let length @ 1.. = file.read(&mut chunk)? {
-                hasher.update(&chunk[..length]);
-            }
-            file.set_modified(SystemTime::now()).map(|()| hex::encode(hasher.finalize()))
-        });
-        (hashing.await.ok()?.ok()? == sha256).then_some(path)
+        let file = File::open(&path).ok()?;
+        if self.use_checked(sha256, &file, now).is_none() {
+            let hashing = tokio::task::spawn_blocking(move || hash(&file).map(|found| (found, file)));
+            let (_, file) = hashing.await.ok()?.ok().filter(|(found, _)| found == sha256)?;
+            self.checks.lock().insert(sha256.into(), Check::using(&file, now).ok()?);
+        }
+        Some(path)
+    }
+
+    fn use_checked(&self, sha256: &str, file: &File, now: Instant) -> Option<()> {
+        let mut checks = self.checks.lock();
+        checks.retain(|_, check| now.duration_since(check.at) < CHECK_HOLDS);
+        let modified = file.metadata().ok()?.modified().ok()?;
+        let check = checks.get_mut(sha256).filter(|check| check.modified == modified)?;
+        Check::using(file, check.at).ok().map(|used| *check = used)
+    }
+}
+
+impl Check {
+    /// The time of modification is also that of the last use, by which files are dropped.
+    fn using(file: &File, at: Instant) -> io::Result<Self> {
+        file.set_modified(SystemTime::now())?;
+        Ok(Self { at, modified: file.metadata()?.modified()? })
+    }
+}
+
+fn hash(mut file: &File) -> io::Result<String> {
+    let (mut hasher, mut chunk) = (Sha256::new(), vec![0; 64 << 10]);
+    while let length @ 1.. = file.read(&mut chunk)? {
+        hasher.update(&chunk[..length]);
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_check_is_shared_until_it_is_old_however_often_the_file_is_used() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path().into(), u64::MAX).unwrap();
+        let mut partial = store.begin().unwrap();
+        partial.write_all(b"abc").unwrap();
+        let (sha256, kept) = (store.keep(partial).unwrap(), Instant::now());
+
+        // As a failing disk would, which leaves the times alone.
+        let mut file = File::options().write(true).open(folder.path().join(&sha256)).unwrap();
+        let modified = file.metadata().unwrap().modified().unwrap();
+        file.write_all(b"x").unwrap();
+        file.set_modified(modified).unwrap();
+
+        for soon in [kept, kept + CHECK_HOLDS / 2] {
+            assert!(store.verified(&sha256, soon).await.is_some());
+        }
+        assert_eq!(store.verified(&sha256, kept + CHECK_HOLDS).await, None);
     }
 }
