@@ -68,9 +68,7 @@ const EXPERIMENTS: [(&[&str], Experiment); 4] = [
     (&["pool_vs_one", "starved_ratio"], |runtime, options, figures| {
         runtime.block_on(fleet::joins::measure(options, figures))
     }),
-    (&["rss_fleet_mib", "cpu_growth", "idle_writes"], |runtime, options, figures| {
-        runtime.block_on(fleet::growth::measure(options, figures))
-    }),
+    (&["rss_fleet_mib", "cpu_growth", "idle_writes"], fleet::growth::measure),
 ];
 
 /// A miss is a result. Only an experiment that did not reach its end is an error.

@@ -9,6 +9,7 @@ use crate::cluster::lean::MAX_HOSTED;
 use anyhow::Result;
 use serde_json::json;
 use std::time::{Duration, Instant};
+use tokio::runtime::Runtime;
 use tokio::time::sleep;
 
 const POOL_SIZE: usize = 20;
@@ -16,17 +17,16 @@ const POOL_SIZE: usize = 20;
 const SETTLING: Duration = Duration::from_secs(20);
 const MINUTE: Duration = Duration::from_secs(60);
 
-pub async fn measure(options: &Options, figures: &mut Figures) -> Result<()> {
+pub fn measure(runtime: &Runtime, options: &Options, figures: &mut Figures) -> Result<()> {
     let nodes = usize::from(options.nodes);
     // Both have as many clusters, so that work which grows with the square of a cluster's size shows.
     let clusters = (nodes / 10).div_ceil(POOL_SIZE).min(MAX_HOSTED);
-    let mut small = None;
-    if options.wants("cpu_growth") {
-        small = Some(raise(&Site::start(options, "tenth", clusters).await?, options, nodes / 10).await?);
-    }
+    let tenth = async { raise(&Site::start(options, "tenth", clusters).await?, options, nodes / 10).await };
+    // On a runtime of its own, so that its hosts end with it.
+    let small = options.wants("cpu_growth").then(|| Runtime::new()?.block_on(tenth)).transpose()?;
 
-    let site = Site::start(options, "fleet", clusters).await?;
-    let large = raise(&site, options, nodes).await?;
+    let site = runtime.block_on(Site::start(options, "fleet", clusters))?;
+    let large = runtime.block_on(raise(&site, options, nodes))?;
     figures.record("rss_fleet_mib", large.peak_mib);
     if let Some(small) = small {
         figures.record("cpu_growth", large.cpu_seconds / small.cpu_seconds);
@@ -38,7 +38,7 @@ pub async fn measure(options: &Options, figures: &mut Figures) -> Result<()> {
         profile("further nodes", details);
     }
     if options.wants("idle_writes") {
-        rest(&site, figures).await?;
+        runtime.block_on(rest(&site, figures))?;
     }
     Ok(())
 }
