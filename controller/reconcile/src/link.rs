@@ -27,6 +27,7 @@ pub struct Link {
 #[derive(Default)]
 struct State {
     seen: Seen,
+    has_unread_report: bool,
     running: Option<(Verb, AbortOnDropHandle<()>)>,
     pause: Duration,
     not_before: Option<Instant>,
@@ -57,7 +58,7 @@ impl Link {
     }
 
     pub fn seen(&self) -> Seen {
-        self.state.lock().seen.clone()
+        self.state.lock().read(Timestamp::now())
     }
 
     pub fn is_calling(&self, verb: Verb) -> bool {
@@ -103,7 +104,7 @@ impl Link {
             };
             if let Some(link) = link.upgrade() {
                 // Dropping its own handle aborts this task only at an await, and none follows.
-                link.state.lock().finish(verb, outcome);
+                link.state.lock().finish(verb, outcome, Timestamp::now());
                 wake(&context);
             }
         });
@@ -112,14 +113,23 @@ impl Link {
 }
 
 impl State {
-    fn finish(&mut self, verb: Verb, outcome: Result<Outcome, Note>) {
-        let (last, now) = (&mut self.seen.last_call, Timestamp::now());
+    /// A report ages from its first reading. In a long line it would be stale by then, as would each next one, for ever.
+    fn read(&mut self, now: Timestamp) -> Seen {
+        if std::mem::take(&mut self.has_unread_report) {
+            self.seen.last_call.report.iter_mut().for_each(|(_, at)| *at = now);
+        }
+        self.seen.clone()
+    }
+
+    fn finish(&mut self, verb: Verb, outcome: Result<Outcome, Note>, now: Timestamp) {
+        let last = &mut self.seen.last_call;
         let error = match outcome {
             Err(unprepared) => Some(unprepared),
             // The last report stands, or an inspection would succeed between two failed uploads and end the pauses.
             Ok(Outcome { reply, host_key: Some(_) }) if verb == Verb::Stage && reply.report.is_none() => reply.error,
             Ok(Outcome { reply, host_key }) => {
                 (last.verb, last.report) = (Some(verb), reply.report.map(|report| (report, now)));
+                self.has_unread_report = true;
                 self.seen.host_key = host_key.map(|key| key.to_string());
                 reply.error
             }
@@ -138,5 +148,21 @@ impl State {
         self.not_before = Some(Instant::now() + self.pause);
         self.seen.answers += 1;
         self.running = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use winpool_plan::host::FRESH;
+    use winpool_windows::call::Reply;
+
+    #[test]
+    fn a_report_is_fresh_for_its_first_reader_however_long_that_stood_in_line() {
+        let (mut state, came) = (State::default(), Timestamp::UNIX_EPOCH);
+        let reply = Reply { report: Some(Default::default()), error: None };
+        state.finish(Verb::Inspect, Ok(Outcome { reply, host_key: None }), came);
+        let [first, second] = [2, 4].map(|waits| came + FRESH * waits);
+        assert_eq!([first, second].map(|now| state.read(now).last_call.report.unwrap().1), [first, first]);
     }
 }

@@ -18,7 +18,7 @@ const SILENCE: SignedDuration = SignedDuration::from_secs(30);
 #[derive(Clone, Debug, Default)]
 pub struct LastCall {
     pub verb: Option<Verb>,
-    /// With the time when it came.
+    /// With the time when it was first read.
     pub report: Option<(HostReport, Timestamp)>,
     /// With the time since which calls have failed.
     pub trouble: Option<(Note, Timestamp)>,

@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::link::{Link, Request};
 use crate::objects::{self, Key};
-use crate::queue::reference;
+use crate::queue::{reference, within};
 use futures::future::ready;
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -27,6 +27,8 @@ use winpool_plan::machine::Cluster;
 use winpool_windows::call::Call;
 
 const RESYNC: Duration = Duration::from_secs(15);
+/// For a host in a machine's care, whose every change wakes it.
+const AT_REST: Duration = Duration::from_secs(120);
 
 pub async fn reconcile(host: Arc<WindowsHost>, context: Arc<Context>) -> Result<Action, Error> {
     let (key, api, again) = (Key::of(&*host), context.api_beside(&*host), Ok(Action::requeue(RESYNC)));
@@ -96,7 +98,8 @@ pub async fn reconcile(host: Arc<WindowsHost>, context: Arc<Context>) -> Result<
     let status = plan::status(&view, obstacle.as_ref(), rekeying.as_ref());
     context.write_status(&*host, host.status.as_ref(), &status).await?;
     context.announce_change(&*host, AVAILABLE, host.conditions(), &status.conditions).await;
-    again
+    let is_at_rest = claimant.is_some() && power.is_none() && rekeying.is_none();
+    if is_at_rest { Ok(Action::requeue(within(AT_REST))) } else { again }
 }
 
 /// That there is none is taken only from the API server.

@@ -71,7 +71,8 @@ pub fn decide(context: &Context, view: &View, guest: Option<&Guest>, demand: Opt
         offer: ledger.autoscaled.as_ref().and_then(|state| autoscale::offer(&view, state)),
         superseded: (ledger != *view.ledger).then(|| (view.pool.resource_version(), Instant::now())),
     };
-    let gist = |notice: &Notice| (notice.usage, notice.offer.is_some());
+    // Without a cluster's budget, what one pool uses is nothing to the others.
+    let gist = |notice: &Notice| (around.room.map(|_| notice.usage), notice.offer.is_some());
     if Some(gist(&told)) != notices.insert(key, told).as_ref().map(gist) {
         others.iter().for_each(|other| context.queues.pools.wake(&Key::of(&**other)));
     }
