@@ -1,5 +1,6 @@
 //! The controller: watches, gathers facts, carries out what `winpool-plan` decides, and reports.
 
+mod bells;
 mod clusters;
 mod context;
 mod error;

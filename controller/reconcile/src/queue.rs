@@ -1,16 +1,13 @@
 //! The objects of one kind that are due for a reconcile.
 
+use crate::bells::Bells;
 use crate::context::Context;
 use crate::error::Error;
 use crate::objects::{Key, Object};
 use crate::places::Lines;
-use futures::StreamExt;
-use futures::channel::mpsc::{UnboundedSender, unbounded};
 use futures::future::OptionFuture;
-use kube::runtime::controller::{Action, Config, applier};
 use kube::runtime::reflector::{ObjectRef, Store};
-use parking_lot::Mutex;
-use std::convert::Infallible;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +15,6 @@ use winpool_api::{WindowsHost, WindowsMachine, WindowsNodePool};
 
 /// Reconciles only make API requests; whatever takes long runs beside them.
 const RECONCILE_LIMIT: Duration = Duration::from_secs(60);
-const DEBOUNCE: Duration = Duration::from_millis(20);
 const AFTER_CONFLICT: Duration = Duration::from_millis(300);
 const AFTER_ERROR: Duration = Duration::from_secs(5);
 
@@ -62,14 +58,14 @@ impl Queued for WindowsHost {
 }
 
 pub struct Queue<K: Object> {
-    /// Empty on a standby replica, so that nothing piles up there.
-    sender: Mutex<Option<UnboundedSender<ObjectRef<K>>>>,
+    bells: Bells,
     lines: Lines,
+    kind: PhantomData<K>,
 }
 
 impl<K: Object> Default for Queue<K> {
     fn default() -> Self {
-        Self { sender: Mutex::new(None), lines: Lines::new(IN_A_GROUP, AT_ONCE) }
+        Self { bells: Bells::default(), lines: Lines::new(IN_A_GROUP, AT_ONCE), kind: PhantomData }
     }
 }
 
@@ -84,10 +80,7 @@ pub fn reference<K: Object>(key: &Key) -> ObjectRef<K> {
 
 impl<K: Queued> Queue<K> {
     pub fn wake(&self, key: &Key) {
-        if let Some(sender) = self.sender.lock().as_ref() {
-            // It is closed only at shutdown.
-            let _ = sender.unbounded_send(reference(key));
-        }
+        self.bells.ring(key);
     }
 
     pub fn wake_where(&self, store: &Store<K>, is_affected: impl Fn(&K) -> bool) {
@@ -102,7 +95,8 @@ impl<K: Queued> Queue<K> {
         self.lines.forget_the_idle();
     }
 
-    /// Objects are reconciled side by side, within limits that no slow cluster can use up.
+    /// Objects are reconciled side by side, within limits that no slow cluster can use up. `reconcile` returns the time
+    /// after which its object is due without a wake.
     pub async fn work<F>(
         &self,
         store: &Store<K>,
@@ -110,42 +104,34 @@ impl<K: Queued> Queue<K> {
         shutdown: &CancellationToken,
         reconcile: fn(Arc<K>, Arc<Context>) -> F,
     ) where
-        F: Future<Output = Result<Action, Error>> + Send + 'static,
+        F: Future<Output = Result<Duration, Error>> + Send + 'static,
     {
-        let (sender, due) = unbounded();
-        *self.sender.lock() = Some(sender);
-        self.wake_where(store, |_| true);
-
-        let timed = |object: Arc<K>, context: Arc<Context>| {
-            let (key, group, rest) = (ObjectRef::from_obj(&*object), object.group(), object.rest());
-            Box::pin(async move {
-                let admitted = OptionFuture::from(group.map(|group| self.lines.take(group))).await;
-                // It may have changed while it stood in line.
-                let Some(object) = store.get(&key).filter(|_| !shutdown.is_cancelled()) else {
-                    return Ok(Action::await_change());
-                };
-                let timer = context.metrics.reconcile_seconds.with_label_values(&[K::kind(&())]).start_timer();
-                // Boxed only now, so that those in line take little memory.
-                let outcome = tokio::time::timeout(RECONCILE_LIMIT, Box::pin(reconcile(object, context))).await;
-                drop((timer, admitted));
-                if !rest.is_zero() {
-                    tokio::time::sleep(rest).await;
-                }
-                outcome.unwrap_or(Err(Error::Timeout))
-            })
+        let run = |key: Key| async move {
+            let (group, rest) = store.get(&reference(&key)).map(|object| (object.group(), object.rest()))?;
+            let admitted = OptionFuture::from(group.map(|group| self.lines.take(group))).await;
+            // It may have changed while it stood in line.
+            let object = store.get(&reference(&key)).filter(|_| !shutdown.is_cancelled())?;
+            let timer = context.metrics.reconcile_seconds.with_label_values(&[K::kind(&())]).start_timer();
+            // Boxed only now, so that those in line take little memory.
+            let outcome = tokio::time::timeout(RECONCILE_LIMIT, Box::pin(reconcile(object, context.clone()))).await;
+            drop((timer, admitted));
+            let outcome = outcome.unwrap_or(Err(Error::Timeout));
+            let pause = outcome.unwrap_or_else(|error| after_error::<K>(&key, &error, context));
+            tokio::time::sleep(rest).await;
+            Some(pause)
         };
-        let due = due.map(Ok::<_, Infallible>).take_until(shutdown.clone().cancelled_owned());
-        let config = Config::default().debounce(DEBOUNCE);
-        applier(timed, after_error, context.clone(), store.clone(), due, config).for_each(async |_| ()).await;
+        let answering = self.bells.answer(shutdown, run);
+        self.wake_where(store, |_| true);
+        answering.await;
     }
 }
 
-fn after_error<K: Object>(object: Arc<K>, error: &Error, context: Arc<Context>) -> Action {
+fn after_error<K: Object>(Key { namespace, name }: &Key, error: &Error, context: &Context) -> Duration {
     if error.is_stale() {
-        return Action::requeue(AFTER_CONFLICT);
+        return AFTER_CONFLICT;
     }
-    let (kind, Key { namespace, name }) = (K::kind(&()), Key::of(&*object));
+    let kind = K::kind(&());
     tracing::warn!(%kind, namespace, name, "{}", error.note());
     context.metrics.reconcile_errors.with_label_values(&[kind]).inc();
-    Action::requeue(AFTER_ERROR)
+    AFTER_ERROR
 }

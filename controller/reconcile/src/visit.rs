@@ -42,24 +42,26 @@ pub struct Outcome {
     pub host_key: Option<HostKey>,
 }
 
-/// The session lasts only while the jump host's door is kept.
-pub async fn connect(
-    context: &Context,
-    namespace: &str,
-    login: &Login,
-) -> Result<(HostKey, Session, Option<Door>), Note> {
+pub struct Connection {
+    pub host_key: HostKey,
+    pub session: Session,
+    /// The session lasts only while this is kept.
+    _jump: Option<Door>,
+}
+
+pub async fn connect(context: &Context, namespace: &str, login: &Login) -> Result<Connection, Note> {
     let jump =
         OptionFuture::from(login.jump.as_deref().map(|jump| pass(context, namespace, jump))).await.transpose()?;
     let door = context.passwords.open(&target(context, namespace, login).await?, jump.as_ref()).await?;
-    Ok((door.host_key.clone(), Session::start(door).await?, jump))
+    Ok(Connection { host_key: door.host_key.clone(), session: Session::start(door).await?, _jump: jump })
 }
 
 pub async fn visit(context: &Context, namespace: &str, login: &Login, mut errand: Errand) -> Outcome {
     let outcome = match connect(context, namespace, login).await {
-        Ok((host_key, session, _jump)) => {
-            let reply = deliver_tidily(context, login, &session, &mut errand).await.unwrap_or_else(Reply::from);
-            session.close().await;
-            Outcome { reply, host_key: Some(host_key) }
+        Ok(mut connection) => {
+            let reply = deliver_tidily(context, namespace, login, &mut connection, &mut errand).await;
+            connection.session.close().await;
+            Outcome { reply: reply.unwrap_or_else(Reply::from), host_key: Some(connection.host_key) }
         }
         Err(refused) => Outcome { reply: refused.into(), host_key: None },
     };
@@ -74,11 +76,12 @@ pub async fn visit(context: &Context, namespace: &str, login: &Login, mut errand
 /// such folder, since another's call may be under way.
 async fn deliver_tidily(
     context: &Context,
+    namespace: &str,
     login: &Login,
-    session: &Session,
+    connection: &mut Connection,
     errand: &mut Errand,
 ) -> Result<Reply, Note> {
-    let host = (login.address.clone(), login.port);
+    let (host, session) = ((login.address.clone(), login.port), &connection.session);
     let mut left = context.left_folders.lock().remove(&host).unwrap_or_default();
     if matches!(errand.call.verb, Verb::Stage | Verb::Tune | Verb::Commit | Verb::Remove) {
         session.remove_folders(Call::is_folder).await;
@@ -86,7 +89,17 @@ async fn deliver_tidily(
         session.remove_folders(|name| left.iter().any(|folder| folder == name)).await;
     }
     let nonce = fastrand::u64(..);
-    let reply = match deliver(context, session, errand, nonce).await {
+    let delivering = async {
+        send_programs(context, &connection.session, errand, nonce).await?;
+        // A connection keeps the megabytes that an upload needed, and this one would last while the host stages.
+        if !errand.programs.is_empty() {
+            let spent = std::mem::replace(connection, Box::pin(connect(context, namespace, login)).await?);
+            spent.session.close().await;
+        }
+        run_script(&connection.session, errand, nonce).await
+    };
+    let (delivered, session) = (delivering.await, &connection.session);
+    let reply = match delivered {
         Err(failure) if failure.reason == Reason::HostCommandFailed => Err(session.explain(failure).await),
         reply => reply,
     };
@@ -129,7 +142,7 @@ async fn target(context: &Context, namespace: &str, login: &Login) -> Result<Tar
     })
 }
 
-async fn deliver(context: &Context, session: &Session, errand: &mut Errand, nonce: u64) -> Result<Reply, Note> {
+async fn send_programs(context: &Context, session: &Session, errand: &Errand, nonce: u64) -> Result<(), Note> {
     let folder = Call::folder(nonce);
     session.create_folder(&folder).await?;
     for (sha256, path) in &errand.programs {
@@ -139,9 +152,15 @@ async fn deliver(context: &Context, session: &Session, errand: &mut Errand, nonc
         })?;
         context.metrics.release_bytes_sent.inc_by(session.upload(&format!("{folder}/{sha256}"), file).await?);
     }
+    Ok(())
+}
+
+async fn run_script(session: &Session, errand: &mut Errand, nonce: u64) -> Result<Reply, Note> {
+    let folder = Call::folder(nonce);
     let files = errand.call.files().into_iter().map(|(name, text)| (format!("{folder}/{name}"), text));
     try_join_all(files.map(|(path, text)| async move { session.upload(&path, Cursor::new(text)).await })).await?;
     errand.places.clear();
+    errand.call.state = None;
     let limit = if errand.call.verb == Verb::Stage { STAGE_LIMIT } else { SCRIPT_LIMIT };
     let output = session.run(&errand.call.command(nonce), limit).await?;
     let mut reply = Reply::parse(&output.stdout, &output.stderr);

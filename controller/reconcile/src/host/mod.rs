@@ -15,7 +15,6 @@ use crate::queue::{reference, within};
 use futures::future::ready;
 use jiff::Timestamp;
 use kube::ResourceExt;
-use kube::runtime::controller::Action;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,10 +29,10 @@ const RESYNC: Duration = Duration::from_secs(15);
 /// For a host in a machine's care, whose every change wakes it.
 const AT_REST: Duration = Duration::from_secs(120);
 
-pub async fn reconcile(host: Arc<WindowsHost>, context: Arc<Context>) -> Result<Action, Error> {
-    let (key, api, again) = (Key::of(&*host), context.api_beside(&*host), Ok(Action::requeue(RESYNC)));
+pub async fn reconcile(host: Arc<WindowsHost>, context: Arc<Context>) -> Result<Duration, Error> {
+    let (key, api) = (Key::of(&*host), context.api_beside(&*host));
     if hold::sync(&context, &host).await? || (!host.is_held() && host.metadata.deletion_timestamp.is_some()) {
-        return again;
+        return Ok(RESYNC);
     }
     let annotate = async |annotations: Value| {
         objects::patch(&api, &*host, json!({"metadata": {"annotations": annotations}})).await
@@ -51,7 +50,7 @@ pub async fn reconcile(host: Arc<WindowsHost>, context: Arc<Context>) -> Result<
         && (seen.host_key.as_ref() != noted.get(keys::HOST_KEY) || !noted.contains_key(keys::LOGIN_SECRET))
     {
         annotate(json!({keys::HOST_KEY: seen.host_key, keys::LOGIN_SECRET: secret})).await?;
-        return again;
+        return Ok(RESYNC);
     }
     let rekeying = rekey::advance(&context, &host, &link, premise).await?;
 
@@ -59,7 +58,7 @@ pub async fn reconcile(host: Arc<WindowsHost>, context: Arc<Context>) -> Result<
     let sight = leftovers.as_ref().map(|leftovers| context.sight(Key::beside(&*host, &leftovers.cluster_name)));
     let guest = match (&leftovers, &sight) {
         (Some(leftovers), Some(Some(sight))) => sight.guest_of(&leftovers.infra_id),
-        (Some(_), _) => return again,
+        (Some(_), _) => return Ok(RESYNC),
         (None, _) => None,
     };
     let namesake = match (guest, &leftovers) {
@@ -99,7 +98,7 @@ pub async fn reconcile(host: Arc<WindowsHost>, context: Arc<Context>) -> Result<
     context.write_status(&*host, host.status.as_ref(), &status).await?;
     context.announce_change(&*host, AVAILABLE, host.conditions(), &status.conditions).await;
     let is_at_rest = claimant.is_some() && power.is_none() && rekeying.is_none();
-    if is_at_rest { Ok(Action::requeue(within(AT_REST))) } else { again }
+    Ok(if is_at_rest { within(AT_REST) } else { RESYNC })
 }
 
 /// That there is none is taken only from the API server.

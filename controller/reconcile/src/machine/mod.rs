@@ -12,7 +12,6 @@ use crate::objects::Key;
 use crate::queue::within;
 use act::Outcome;
 use kube::ResourceExt;
-use kube::runtime::controller::Action;
 use snapshot::Snapshot;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,14 +24,14 @@ const IN_TROUBLE: Duration = Duration::from_secs(10);
 /// More steps in a row than this means that something undoes them, and the machine then yields.
 const MAX_STEPS: usize = 12;
 
-pub async fn reconcile(machine: Arc<WindowsMachine>, context: Arc<Context>) -> Result<Action, Error> {
+pub async fn reconcile(machine: Arc<WindowsMachine>, context: Arc<Context>) -> Result<Duration, Error> {
     let Some(cached) = Snapshot::take(&context, machine.clone(), false).await? else {
-        return Ok(Action::requeue(WAITING));
+        return Ok(WAITING);
     };
     let decision = cached.decide(plan::next);
     if decision.step == Step::Rest {
         report(&context, &cached, &decision.note).await?;
-        return Ok(Action::requeue(within(AT_REST)));
+        return Ok(within(AT_REST));
     }
     if is_only_waiting(&cached, &decision) {
         return Ok(after(&decision.note));
@@ -58,7 +57,7 @@ pub async fn reconcile(machine: Arc<WindowsMachine>, context: Arc<Context>) -> R
         report(&context, &snapshot, &note).await?;
         return Ok(after(&note));
     }
-    Ok(Action::requeue(WAITING))
+    Ok(WAITING)
 }
 
 /// True if there is nothing to do and nothing new to tell. A cache that lags is about to wake the machine, as is a call.
@@ -71,8 +70,8 @@ fn is_only_waiting(cached: &Snapshot, decision: &Decision) -> bool {
     waits && cached.machine.status == Some(cached.decide(|view| plan::status(view, &decision.note)))
 }
 
-fn after(note: &Note) -> Action {
-    Action::requeue(if note.reason.is_trouble() { IN_TROUBLE } else { WAITING })
+fn after(note: &Note) -> Duration {
+    if note.reason.is_trouble() { IN_TROUBLE } else { WAITING }
 }
 
 async fn report(context: &Context, snapshot: &Snapshot, note: &Note) -> Result<(), Error> {

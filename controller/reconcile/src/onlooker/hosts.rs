@@ -62,11 +62,11 @@ impl Onlooker {
                 unpinned.address
             )));
         }
-        let (_, session, _jump) = connect(&self.context, &self.namespace, login).await?;
+        let connection = connect(&self.context, &self.namespace, login).await?;
         let folder = logs::folder(fastrand::u64(..));
-        let read = read_logs(&session, &folder, scope).await;
-        session.remove_folders(|name| name == folder).await;
-        session.close().await;
+        let read = read_logs(&connection.session, &folder, scope).await;
+        connection.session.remove_folders(|name| name == folder).await;
+        connection.session.close().await;
         read
     }
 }

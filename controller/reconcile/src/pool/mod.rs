@@ -23,7 +23,6 @@ use futures::future::OptionFuture;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use kube::runtime::controller::Action;
 use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,18 +56,18 @@ pub struct Published {
     pub cluster_id: String,
 }
 
-pub async fn reconcile(pool: Arc<WindowsNodePool>, context: Arc<Context>) -> Result<Action, Error> {
+pub async fn reconcile(pool: Arc<WindowsNodePool>, context: Arc<Context>) -> Result<Duration, Error> {
     let (key, api, now) = (Key::of(&*pool), context.api_beside(&*pool), Timestamp::now());
     let is_deleting = pool.metadata.deletion_timestamp.is_some();
     let machines = context.stores.machines_by.of(&Group::Pool(key.clone()));
     let cluster = Key::beside(&*pool, &pool.spec.cluster_name.0);
-    let Some(sight) = context.sight(cluster.clone()) else { return Ok(Action::requeue(RESYNC)) };
+    let Some(sight) = context.sight(cluster.clone()) else { return Ok(RESYNC) };
     let monitoring = monitoring::sync(&context, &cluster, &sight).await;
     if is_deleting && machines.is_empty() {
         return let_go(&context, &pool).await;
     }
     if board::is_superseded(&context, &pool) || objects::set_finalizer(&api, &*pool, true).await? {
-        return Ok(Action::requeue(RESYNC));
+        return Ok(RESYNC);
     }
 
     let hosted = sight.hosted.as_ref().ok().and_then(Option::as_ref);
@@ -160,7 +159,7 @@ pub async fn reconcile(pool: Arc<WindowsNodePool>, context: Arc<Context>) -> Res
     context.write_status(&*pool, pool.status.as_ref(), &status).await?;
     context.metrics.durations.follow_pool(&pool, &status);
     context.announce_change(&*pool, "Ready", pool.conditions(), &status.conditions).await;
-    acted.map(|()| Action::requeue(RESYNC))
+    acted.map(|()| RESYNC)
 }
 
 fn publish(context: &Context, key: &Key, published: Published) {
@@ -171,7 +170,7 @@ fn publish(context: &Context, key: &Key, published: Published) {
 }
 
 /// The watch may not yet show a machine that was just created, so the API server has the last word.
-async fn let_go(context: &Context, pool: &WindowsNodePool) -> Result<Action, Error> {
+async fn let_go(context: &Context, pool: &WindowsNodePool) -> Result<Duration, Error> {
     let of_pool = ListParams::default().labels(&format!("{}={}", keys::POOL_LABEL, pool.name_any()));
     if context.api_beside::<WindowsMachine>(pool).list(&of_pool).await?.items.is_empty() {
         hold::sync(context, pool, &Ledger::of(pool).unwrap_or_default().held_secrets, &[]).await?;
@@ -180,5 +179,5 @@ async fn let_go(context: &Context, pool: &WindowsNodePool) -> Result<Action, Err
         }
         objects::set_finalizer(&context.api_beside(pool), pool, false).await?;
     }
-    Ok(Action::requeue(RESYNC))
+    Ok(RESYNC)
 }
