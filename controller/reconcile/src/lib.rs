@@ -58,7 +58,9 @@ pub struct Settings {
 /// Runs until `shutdown`. `on_ready` is called once the management cluster has been read, on standby replicas too.
 pub async fn run(settings: Settings, on_ready: impl FnOnce(), shutdown: CancellationToken) -> Result<(), LeaseLost> {
     let mut lease = Lease::new(settings.client.clone(), &settings.lease_namespace, &settings.identity);
-    let (context, writers) = Context::new(settings, Role::Controller);
+    // Only now, since a renewal must not wait in line.
+    let client = places::with_places(settings.client);
+    let (context, writers) = Context::new(Settings { client, ..settings }, Role::Controller);
     let inventory = Arc::new(watches::Hosts(context.stores.hosts.clone()));
     context.providers.values().for_each(|provider| provider.follow(inventory.clone()));
     let _watches = AbortOnDropHandle::new(tokio::spawn(watches::run(context.clone(), writers)));

@@ -1,6 +1,7 @@
 //! Limits on how much runs at once, which bound memory and connections, and which nothing dead can use up.
 
 use crate::objects::Key;
+use kube::Client;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,11 +9,25 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
+use tower::ServiceBuilder;
 use winpool_api::facts::Verb;
 use winpool_windows::call::Call;
 
 /// As long as a watch lasts, so that a host is called no more often for the lack of a place.
 const BETWEEN_BRIEF_WATCHES: Duration = Duration::from_secs(15);
+
+const MANAGEMENT_REQUESTS: usize = 32;
+
+/// These places are never passed on: all work needs this API server, and more requests only make a slow one slower.
+/// A watch has one only until its answer begins.
+pub fn with_places(management: Client) -> Client {
+    let namespace = management.default_namespace().to_string();
+    let send = move |request| {
+        let management = management.clone();
+        async move { management.send(request).await }
+    };
+    Client::new(ServiceBuilder::new().concurrency_limit(MANAGEMENT_REQUESTS).service_fn(send), namespace)
+}
 
 /// Work that takes longer than `patience` goes on, but its place goes to the next in line.
 pub struct Places {
@@ -127,6 +142,24 @@ mod tests {
         let impatient = Places::new(1, Duration::from_millis(1));
         let _hanging = impatient.take().await;
         impatient.take().await;
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_api_server_gets_no_more_requests_until_one_is_given_up() {
+        let (heard, mut requests) = tokio::sync::mpsc::unbounded_channel();
+        let silent = tower::service_fn(move |_| {
+            heard.send(()).unwrap();
+            std::future::pending::<kube::Result<http::Response<kube::client::Body>>>()
+        });
+        let client = with_places(Client::new(silent, "n"));
+        let ask =
+            |client: Client| AbortOnDropHandle::new(tokio::spawn(async move { client.apiserver_version().await }));
+        let mut asking: Vec<_> = std::iter::repeat_n(client, MANAGEMENT_REQUESTS * 2).map(ask).collect();
+        for expected in [MANAGEMENT_REQUESTS, 1] {
+            tokio::time::sleep(Duration::from_secs(3600)).await;
+            assert_eq!(std::iter::from_fn(|| requests.try_recv().ok()).count(), expected);
+            asking.remove(0);
+        }
     }
 
     #[tokio::test]

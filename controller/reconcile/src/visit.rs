@@ -90,7 +90,7 @@ async fn deliver_tidily(
     }
     let nonce = fastrand::u64(..);
     let delivering = async {
-        send_programs(context, &connection.session, errand, nonce).await?;
+        upload(context, &connection.session, errand, nonce).await?;
         // A connection keeps the megabytes that an upload needed, and this one would last while the host stages.
         if !errand.programs.is_empty() {
             let spent = std::mem::replace(connection, Box::pin(connect(context, namespace, login)).await?);
@@ -142,7 +142,7 @@ async fn target(context: &Context, namespace: &str, login: &Login) -> Result<Tar
     })
 }
 
-async fn send_programs(context: &Context, session: &Session, errand: &Errand, nonce: u64) -> Result<(), Note> {
+async fn upload(context: &Context, session: &Session, errand: &Errand, nonce: u64) -> Result<(), Note> {
     let folder = Call::folder(nonce);
     session.create_folder(&folder).await?;
     for (sha256, path) in &errand.programs {
@@ -152,13 +152,12 @@ async fn send_programs(context: &Context, session: &Session, errand: &Errand, no
         })?;
         context.metrics.release_bytes_sent.inc_by(session.upload(&format!("{folder}/{sha256}"), file).await?);
     }
+    let files = errand.call.files().into_iter().map(|(name, text)| (format!("{folder}/{name}"), text));
+    try_join_all(files.map(|(path, text)| async move { session.upload(&path, Cursor::new(text)).await })).await?;
     Ok(())
 }
 
 async fn run_script(session: &Session, errand: &mut Errand, nonce: u64) -> Result<Reply, Note> {
-    let folder = Call::folder(nonce);
-    let files = errand.call.files().into_iter().map(|(name, text)| (format!("{folder}/{name}"), text));
-    try_join_all(files.map(|(path, text)| async move { session.upload(&path, Cursor::new(text)).await })).await?;
     errand.places.clear();
     errand.call.state = None;
     let limit = if errand.call.verb == Verb::Stage { STAGE_LIMIT } else { SCRIPT_LIMIT };

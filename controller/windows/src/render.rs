@@ -45,6 +45,10 @@ impl Blueprint {
         blueprint
     }
 
+    pub fn is_made_of(&self, release: &Release, cluster: &ClusterFacts, node: &NodeFacts) -> bool {
+        (&self.release, &self.cluster, &self.node) == (release, cluster, node)
+    }
+
     pub fn render(&self, node: &NodeIdentity) -> HostState {
         let (cluster, settings) = (&self.cluster, &self.node.settings);
         let checksums: Vec<_> = self.programs.iter().map(|(name, source)| (name, &source.sha256)).collect();

@@ -79,7 +79,11 @@ pub async fn resolve(
     let node = node_facts(context, pool).await?;
     let (release, registries) = usable_release(context, pool, ledger, version, &facts).await?;
     let launch = launch::resolve(context, pool, ledger, machines, hosted, &release.version).await?;
-    Ok(Resolved { blueprint: Blueprint::new(release, facts, node), launch, registries })
+    // Making one renders a whole node, and each step of each machine leads here.
+    let published = context.published.lock().get(&Key::of(pool)).cloned();
+    let last = published.as_ref().and_then(|published| published.blueprint.as_ref());
+    let kept = last.filter(|last| last.is_made_of(&release, &facts, &node)).cloned();
+    Ok(Resolved { blueprint: kept.unwrap_or_else(|| Blueprint::new(release, facts, node)), launch, registries })
 }
 
 pub fn control_plane(hosted: &HostedCluster, guest: &Guest) -> Result<Version, Note> {
