@@ -158,7 +158,7 @@ mod tests {
         for expected in [MANAGEMENT_REQUESTS, 1] {
             tokio::time::sleep(Duration::from_secs(3600)).await;
             assert_eq!(std::iter::from_fn(|| requests.try_recv().ok()).count(), expected);
-            asking.remove(0);
+            drop(asking.remove(0));
         }
     }
 
