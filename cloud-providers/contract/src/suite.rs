@@ -148,9 +148,10 @@ impl Run<'_> {
         let mut machine = self.machine("refused").await;
         let why = create(&*self.provider, &mut machine, self.wish.pool).await.unwrap_err();
         assert!(matches!(why.reason, Reason::InsufficientCapacity | Reason::InsufficientHosts), "{why}");
-        self.subject.set_full(false);
+        // While still full, since a platform that has queued the VM would start it just as it is deleted.
         delete(&*self.provider, &machine).await;
         assert_eq!(self.subject.held(), (0, 0));
+        self.subject.set_full(false);
     }
 
     async fn each_machine_gets_one_instance_however_often_it_asks(&self) -> Vec<WindowsMachine> {

@@ -16,7 +16,8 @@ const INSTANCE: Needed = ("kubevirt.io", "v1", "VirtualMachineInstance", "Namesp
 const VOLUME: Needed = ("cdi.kubevirt.io", "v1beta1", "DataVolume", "Namespaced");
 const SOURCE: Needed = ("cdi.kubevirt.io", "v1beta1", "DataSource", "Namespaced");
 const CLAIM: Needed = ("", "v1", "PersistentVolumeClaim", "Namespaced");
-pub const KINDS: [Needed; 4] = [VM, INSTANCE, VOLUME, SOURCE];
+/// The owner last: a garbage collector that knew only its kind would let it go before what it owns.
+pub const KINDS: [Needed; 4] = [SOURCE, VOLUME, INSTANCE, VM];
 const ADDRESSES: std::ops::Range<u8> = 130..250;
 
 /// The account, and the image as a PVC and as a DataSource.
