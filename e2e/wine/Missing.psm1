@@ -27,5 +27,8 @@ function New-ScheduledTaskSettingsSet { }
 function New-ScheduledTaskTrigger { }
 function Register-ScheduledTask([string] $TaskName, [string] $Action) { [IO.File]::WriteAllText("$Tasks\$TaskName", $Action) }
 function Get-ScheduledTask { [CmdletBinding()] param([string] $TaskName) [IO.File]::Exists("$Tasks\$TaskName") }
-function Unregister-ScheduledTask([string] $TaskName) { [IO.File]::Delete("$Tasks\$TaskName") }
+function Unregister-ScheduledTask([string] $TaskName) {
+    [IO.File]::Delete("$Tasks\$TaskName")
+    while ([IO.File]::Exists("$Tasks\$TaskName.slow")) { Start-Sleep -Milliseconds 50 }
+}
 function Start-ScheduledTask([string] $TaskName) { [IO.File]::WriteAllText("$Tasks\$TaskName.due", '') }

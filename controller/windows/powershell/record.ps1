@@ -52,11 +52,11 @@ function Remove-JoinSecret {
 }
 
 # Windows replaces a file in several steps, so only the lock's file tells whether there is a record.
-function Open-RecordLock {
+function Open-RecordLock([string] $Path) {
     $deadline = (Get-Epoch) + $LockSeconds
-    while (Test-Path -LiteralPath $LockPath) {
+    while (Test-Path -LiteralPath $Path) {
         try {
-            return [IO.File]::Open((Get-NativePath $LockPath), 'Open', 'ReadWrite', 'None')
+            return [IO.File]::Open((Get-NativePath $Path), 'Open', 'ReadWrite', 'None')
         } catch {
             if ((Get-Epoch) -gt $deadline) { throw }
             Start-Sleep -Milliseconds 50
@@ -66,7 +66,7 @@ function Open-RecordLock {
 
 # Runs $Change on the record under its lock, and returns the record. Nothing on a host that has none.
 function Update-Record([scriptblock] $Change) {
-    $lock = Open-RecordLock
+    $lock = Open-RecordLock $LockPath
     if (-not $lock) { return }
     try {
         # A power cut between those steps leaves only the new text.

@@ -44,7 +44,8 @@ function Remove-Install([psobject] $Seen) {
     Remove-Task
     Remove-Tree "$Root-removed"
     [IO.Directory]::Move((Get-NativePath $Root), (Get-NativePath "$Root-removed"))
-    # A repeated call may have registered it again just before the record went.
+    # A repeated call that took the lock just before the record went registers the task again.
+    (Open-RecordLock "$Root-removed\record.lock").Dispose()
     Remove-Task
     Remove-Tree "$Root-removed"
     if ($mustRestart) { Restart-Computer -Force }

@@ -37,7 +37,7 @@ fn the_script_keeps_to_the_names_sharing_and_locks_of_windows() {
     a_held_file_stays_whole_and_no_copy_of_its_secret_is_left(wine, neighbour);
     a_call_waits_for_the_lock_and_never_sees_the_record_half_written(wine, neighbour);
     a_log_is_read_while_its_service_writes_it(wine, neighbour);
-    removal_leaves_the_host_as_it_was(wine);
+    removal_leaves_the_host_as_it_was(wine, neighbour);
 }
 
 fn cluster() -> ClusterFacts {
@@ -213,15 +213,27 @@ fn a_log_is_read_while_its_service_writes_it(wine: &Wine, neighbour: &mut Neighb
     neighbour.let_go();
 }
 
-fn removal_leaves_the_host_as_it_was(wine: &Wine) {
+fn removal_leaves_the_host_as_it_was(wine: &Wine, neighbour: &mut Neighbour) {
     // A kubelet leaves such names, and files that are read-only.
     let left = r"C:\var\lib\kubelet\pods\[語] ü\..data\token";
     wine.write(left, "");
     fs::set_permissions(wine.path(left), std::os::unix::fs::PermissionsExt::from_mode(0o444)).unwrap();
     fs::remove_file(wine.path(r"C:\tasks\winpool.due")).unwrap();
-    // One after the other, since Wine, unlike Windows, would move the folder while the call has its lock open.
     assert!(installed(wine.call(&own_call(wine, Verb::Remove, 2), &[])).removing);
-    assert!(wine.start_task().wait_with_output().unwrap().status.success());
+
+    // The neighbour acts as a repeated call, which takes the lock once the task has gone, and registers it again.
+    let (registered, slow) = (r"C:\tasks\winpool", r"C:\tasks\winpool.slow");
+    wine.write(slow, "");
+    let task = wine.start_task();
+    until(false, || wine.path(registered).exists());
+    neighbour.hold("ReadWrite", "None", r"C:\winpool\record.lock");
+    fs::remove_file(wine.path(slow)).unwrap();
+    // Wine, unlike Windows, moves the folder all the same. The pause only gives a wrong script its chance.
+    until(false, || wine.path(r"C:\winpool").exists());
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    wine.write(registered, "");
+    neighbour.let_go();
+    assert!(task.wait_with_output().unwrap().status.success());
     assert_eq!(wine.names(r"C:\").iter().find(|name| name.starts_with("winpool")), None);
     assert_eq!((wine.names(r"C:\var\lib"), wine.names(r"C:\tasks")), (vec![], vec![]));
     assert_eq!(fs::read(wine.path(HOSTS_FILE)).unwrap(), OTHERS_LINE);
