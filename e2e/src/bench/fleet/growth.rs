@@ -6,14 +6,16 @@ use crate::bench::Options;
 use crate::bench::releases::{NEW, OLD};
 use crate::bench::table::{Figures, profile, rounded};
 use crate::cluster::lean::MAX_HOSTED;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
 use tokio::time::sleep;
 
 const POOL_SIZE: usize = 20;
-/// A pool's last writes may wait for its next look at its cluster.
+/// No host is checked on sooner after its last call, and those checks are most of the work at rest.
+const UNTIL_CHECK_UPS: Duration = Duration::from_secs(180);
+/// A trial waits only for a pool's last writes, which may wait for its next look at its cluster.
 const SETTLING: Duration = Duration::from_secs(20);
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -38,7 +40,7 @@ pub fn measure(runtime: &Runtime, options: &Options, figures: &mut Figures) -> R
         profile("further nodes", details);
     }
     if options.wants("idle_writes") {
-        runtime.block_on(rest(&site, figures))?;
+        runtime.block_on(rest(&site, options, figures))?;
     }
     Ok(())
 }
@@ -86,16 +88,18 @@ async fn raise(site: &Site, options: &Options, nodes: usize) -> Result<Cost> {
     Ok(cost)
 }
 
-async fn rest(site: &Site, figures: &mut Figures) -> Result<()> {
-    sleep(SETTLING).await;
+async fn rest(site: &Site, options: &Options, figures: &mut Figures) -> Result<()> {
+    sleep(if options.is_trial() { SETTLING } else { UNTIL_CHECK_UPS }).await;
     let (requests, cpu, calls) = (site.requests().await?, site.controller()?.cpu_seconds()?, site.hosts.calls());
     sleep(MINUTE).await;
     let (controller, requests) = (site.controller()?, site.requests().await?.since(&requests));
+    let calls = site.hosts.calls() - calls;
+    ensure!(calls > 0 || options.is_trial(), "No host was checked on, so this minute is not like others at rest");
     figures.record("idle_writes", requests.writes() as f64);
     let details = json!({
         "mib": rounded(controller.mib("VmRSS")?),
         "millicores": rounded((controller.cpu_seconds()? - cpu) * 1000.0 / MINUTE.as_secs_f64()),
-        "calls_to_hosts": site.hosts.calls() - calls, "requests": requests.total(), "by_kind": requests.0,
+        "calls_to_hosts": calls, "requests": requests.total(), "by_kind": requests.0,
     });
     profile("a minute at rest", details);
     Ok(())
