@@ -14,9 +14,9 @@ use aws_smithy_http_client::{Connector, tls};
 use aws_smithy_runtime_api::client::dns::{DnsFuture, ResolveDns, ResolveDnsError};
 use aws_smithy_runtime_api::client::http::{SharedHttpConnector, http_client_fn};
 use url::{Host, Url};
-use winpool_api::address::is_forbidden;
-use winpool_api::{Note, Reason};
 use winpool_cloud::{Access, Cause, Entries, Fault, REQUEST_LIMIT, Service, Tokens};
+use winpool_model::address::is_forbidden;
+use winpool_model::{Reason, StatusMessage};
 
 const SOURCE: &str = "winpool";
 
@@ -34,7 +34,7 @@ macro_rules! configured {
     }};
 }
 
-pub fn new(access: &Access) -> Result<(aws_sdk_ec2::Client, aws_sdk_sts::Client), Note> {
+pub fn new(access: &Access) -> Result<(aws_sdk_ec2::Client, aws_sdk_sts::Client), StatusMessage> {
     let http = http_client();
     let credentials = match identity(&access.entries).map_err(|fault| access.invalid(&fault))? {
         Identity::Key(key) => SharedCredentialsProvider::new(key),
@@ -97,7 +97,7 @@ async fn assume(sts: aws_sdk_sts::Client, tokens: Tokens, role: String) -> Resul
     let granted = request.web_identity_token(tokens.mint().await?).send().await.map_err(|error| {
         let said = said(error.code().unwrap_or_default(), error.message().unwrap_or_default());
         match fault(error) {
-            Fault::Refused(_) => Cause::Credentials.fault(said),
+            Fault::Retryable(_) => Cause::Credentials.fault(said),
             other => other,
         }
     })?;
@@ -112,11 +112,11 @@ async fn assume(sts: aws_sdk_sts::Client, tokens: Tokens, role: String) -> Resul
 }
 
 /// The operator's choice, else the HostedCluster's, else the region's.
-fn endpoint(access: &Access, service: Service, name: &str) -> Result<Option<String>, Note> {
+fn endpoint(access: &Access, service: Service, name: &str) -> Result<Option<String>, StatusMessage> {
     match (access.endpoint(service), access.site.endpoints.iter().find(|given| given.name == name)) {
         (Some(url), _) => Ok(Some(url.origin().ascii_serialization())),
         (None, Some(given)) => permitted(&given.url).map(Some).ok_or_else(|| {
-            Reason::ForbiddenAddress.note(format!(
+            Reason::ForbiddenAddress.message(format!(
                 "The HostedCluster's endpoint for {name} must be an https URL, and no link-local or metadata address."
             ))
         }),

@@ -2,8 +2,8 @@
 
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use std::time::Duration;
-use winpool_api::Reason;
 use winpool_cloud::{Cause, Fault};
+use winpool_model::Reason;
 
 pub fn fault<E: ProvideErrorMetadata + std::error::Error + 'static>(error: SdkError<E>) -> Fault {
     match (error.code(), error.raw_response()) {
@@ -22,7 +22,7 @@ pub fn classify(status: u16, code: &str, message: &str) -> Fault {
     let said = said(code, message);
     let cause = match code {
         "RequestLimitExceeded" | "Throttling" | "ThrottlingException" => return Fault::Throttled(Duration::ZERO),
-        "IdempotentInstanceTerminated" => return Fault::Spent(Reason::HostLost.note(said)),
+        "IdempotentInstanceTerminated" => return Fault::Terminal(Reason::HostLost.message(said)),
         "UnfulfillableCapacity" | "Unsupported" | "ReservationCapacityExceeded" | "SpotMaxPriceTooLow" => {
             Cause::Capacity
         }

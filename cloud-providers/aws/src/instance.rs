@@ -3,10 +3,10 @@
 use crate::faults::{classify, said};
 use aws_sdk_ec2::types::{Instance, InstanceStateName, InstanceTypeInfo};
 use jiff::Timestamp;
-use winpool_api::facts::{Size, Tagged};
 use winpool_api::launch::{MACHINE_TAG, OWNER_TAG};
-use winpool_api::{Note, Reason};
 use winpool_cloud::{Cause, Fault, Vm};
+use winpool_model::facts::{Size, Tagged};
+use winpool_model::{Reason, StatusMessage};
 
 pub fn vm(instance: &Instance) -> Vm {
     let tag = |key| instance.tags().iter().find(|tag| tag.key() == Some(key)).and_then(|tag| tag.value());
@@ -48,19 +48,18 @@ pub fn size(kind: &InstanceTypeInfo) -> Option<Size> {
 }
 
 /// A launch that EC2 has accepted can still fail, and then only this says why.
-fn end(instance: &Instance) -> Note {
+fn end(instance: &Instance) -> StatusMessage {
     let reason = instance.state_reason();
     let code = reason.and_then(|reason| reason.code()).unwrap_or("nothing");
     let message = reason.and_then(|reason| reason.message()).unwrap_or_default();
     let code = code.split_once('.').map_or(code, |(_, code)| code);
     match (classify(500, code, message), reason.and_then(|reason| reason.code())) {
-        (Fault::Spent(why) | Fault::Refused(why), _) => why,
+        (Fault::Terminal(why) | Fault::Retryable(why), _) => why,
         (_, Some("Client.InternalError" | "Client.InvalidKMSKey.InvalidState")) => {
-            Cause::Permission.note(format!("The volume's KMS key is the usual cause. {}", said(code, message)))
+            Cause::Permission.message(format!("The volume's KMS key is the usual cause. {}", said(code, message)))
         }
-        _ => {
-            Reason::HostLost.note(format!("The instance was terminated, and will be replaced. {}", said(code, message)))
-        }
+        _ => Reason::HostLost
+            .message(format!("The instance was terminated, and will be replaced. {}", said(code, message))),
     }
 }
 

@@ -49,7 +49,7 @@ pub fn request(client: &Client, order: &Order) -> Result<RunInstancesFluentBuild
     let Parameters { settings, groups, profile, root_device, has_public_address, .. } = order.parameters()?;
     let interface = InstanceNetworkInterfaceSpecification::builder()
         .device_index(0)
-        .subnet_id(&launch.place)
+        .subnet_id(&launch.failure_domain)
         .set_groups(Some(groups))
         .delete_on_termination(true)
         .set_associate_public_ip_address(has_public_address.then_some(true));

@@ -13,12 +13,12 @@ use faults::fault;
 use jiff::SignedDuration;
 use std::collections::HashMap;
 use std::sync::Mutex;
-use winpool_api::facts::Size;
 use winpool_api::launch::{MACHINE_TAG, Site, Template};
 use winpool_api::platform::{PlatformKind, Tag};
-use winpool_api::{Note, Reason};
 use winpool_cloud::{Access, Cloud, Fault, Order, Vm};
-use winpool_provider::Wish;
+use winpool_model::facts::Size;
+use winpool_model::{Reason, StatusMessage};
+use winpool_provider::ProvisionRequest;
 
 const PAGE: i32 = 1000;
 
@@ -52,7 +52,7 @@ impl Ec2 {
         let other = format!(
             "The credentials are of the AWS account {now}, and this machine is in {own}. Give credentials for that one."
         );
-        if own == now { Ok(()) } else { Err(Reason::CredentialsRejected.note(other).into()) }
+        if own == now { Ok(()) } else { Err(Reason::CredentialsRejected.message(other).into()) }
     }
 
     /// A filter, unlike a list of IDs, takes an unknown one without an error.
@@ -67,17 +67,17 @@ impl Cloud for Ec2 {
     const READ_LAG: SignedDuration = SignedDuration::from_mins(5);
     const PUBLISHES_HOST_KEY: bool = false;
 
-    fn site(wish: &Wish) -> Result<(Site, Vec<Tag>), Note> {
-        template::site(wish)
+    fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+        template::site(provisioning)
     }
 
-    async fn connect(access: &Access) -> Result<Self, Note> {
+    async fn connect(access: &Access) -> Result<Self, StatusMessage> {
         let (client, sts) = client::new(access)?;
         Ok(Self { client, sts, launches: Mutex::default(), sizes: Default::default() })
     }
 
-    async fn resolve(&self, wish: &Wish<'_>) -> Result<Template, Fault> {
-        template::resolve(&self.client, wish, self.account().await?).await
+    async fn resolve(&self, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
+        template::resolve(&self.client, provisioning, self.account().await?).await
     }
 
     async fn launch(&self, order: &Order<'_>) -> Result<String, Fault> {
@@ -110,7 +110,7 @@ impl Cloud for Ec2 {
     }
 
     async fn host_key(&self, _: &Order<'_>, _: &str) -> Result<String, Fault> {
-        Err(Reason::InvalidPlatformConfig.note("EC2 publishes no host keys of Windows instances.").into())
+        Err(Reason::InvalidPlatformConfig.message("EC2 publishes no host keys of Windows instances.").into())
     }
 
     async fn retag(&self, order: &Order<'_>, id: &str, tags: &[Tag]) -> Result<(), Fault> {
@@ -148,8 +148,8 @@ impl Cloud for Ec2 {
         Err(Fault::busy("Waiting for the instance to start or stop.", 2))
     }
 
-    async fn size(&self, wish: &Wish<'_>) -> Result<Option<Size>, Fault> {
-        let Some(kind) = wish.pool.platform.aws.as_ref().map(|settings| &settings.instance_type.0) else {
+    async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Fault> {
+        let Some(kind) = provisioning.pool.platform.aws.as_ref().map(|settings| &settings.instance_type.0) else {
             return Ok(None);
         };
         let mut sizes = self.sizes.lock().await;

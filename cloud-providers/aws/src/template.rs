@@ -10,9 +10,9 @@ use winpool_api::launch::{Endpoint, Site, Template};
 use winpool_api::platform::aws::Aws;
 use winpool_api::platform::{PlatformKind, Tag};
 use winpool_api::version::WindowsVersion;
-use winpool_api::{Note, Reason};
 use winpool_cloud::{Cause, Fault, distinct, hosted_platform, merged};
-use winpool_provider::Wish;
+use winpool_model::{Reason, StatusMessage};
+use winpool_provider::ProvisionRequest;
 
 const CLUSTER_TAG: &str = "kubernetes.io/cluster/";
 const PUBLIC_IPS: &str = "hypershift.openshift.io/aws-machine-public-ips";
@@ -47,8 +47,8 @@ struct HostedTag {
     override_policy: Option<String>,
 }
 
-pub fn site(wish: &Wish) -> Result<(Site, Vec<Tag>), Note> {
-    let hosted: Hosted = hosted_platform(wish, PlatformKind::Aws)?;
+pub fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+    let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Aws)?;
     let theirs = |is_yielding: bool| {
         let chosen = hosted
             .resource_tags
@@ -56,31 +56,34 @@ pub fn site(wish: &Wish) -> Result<(Site, Vec<Tag>), Note> {
             .filter(move |given| (given.override_policy.as_deref() == Some("Allow")) == is_yielding);
         chosen.map(|given| given.tag.clone()).filter(|tag| !tag.key.starts_with(CLUSTER_TAG))
     };
-    let own = wish.pool.platform.aws.iter().flat_map(|aws| aws.resource_tags.clone().unwrap_or_default());
+    let own = provisioning.pool.platform.aws.iter().flat_map(|aws| aws.resource_tags.clone().unwrap_or_default());
     let tags = merged(theirs(true).chain(own).chain(theirs(false)));
     Ok((Site { region: hosted.region, endpoints: hosted.service_endpoints, ..Default::default() }, tags))
 }
 
-pub async fn resolve(client: &Client, wish: &Wish<'_>, account: String) -> Result<Template, Fault> {
-    let hosted: Hosted = hosted_platform(wish, PlatformKind::Aws)?;
-    let (settings, infra_id) = (wish.pool.platform.fixed_part().aws.unwrap_or_default(), &wish.hosted.spec.infra_id);
-    let mut places =
+pub async fn resolve(client: &Client, provisioning: &ProvisionRequest<'_>, account: String) -> Result<Template, Fault> {
+    let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Aws)?;
+    let (settings, infra_id) =
+        (provisioning.pool.platform.fixed_part().aws.unwrap_or_default(), &provisioning.hosted.spec.infra_id);
+    let mut failure_domains =
         distinct(settings.subnet.iter().chain(settings.subnets.iter().flatten()).map(|subnet| subnet.id.0.clone()));
-    if places.is_empty() {
+    if failure_domains.is_empty() {
         let none = || {
-            Reason::InvalidPlatformConfig.note("The HostedCluster names no subnet by its ID. Set platform.aws.subnet.")
+            Reason::InvalidPlatformConfig
+                .message("The HostedCluster names no subnet by its ID. Set platform.aws.subnet.")
         };
-        places.push(hosted.cloud_provider_config["subnet"]["id"].as_str().ok_or_else(none)?.into());
+        failure_domains.push(hosted.cloud_provider_config["subnet"]["id"].as_str().ok_or_else(none)?.into());
     }
-    let late = || Reason::WaitingForCluster.note("Waiting for HyperShift to create the workers' security group.");
-    let default_group = wish.hosted.status.platform["aws"]["defaultWorkerSecurityGroupID"].as_str().ok_or_else(late)?;
+    let late = || Reason::WaitingForCluster.message("Waiting for HyperShift to create the workers' security group.");
+    let default_group =
+        provisioning.hosted.status.platform["aws"]["defaultWorkerSecurityGroupID"].as_str().ok_or_else(late)?;
     let given = settings.security_groups.iter().flatten().map(|group| group.id.0.clone());
     let groups = distinct([default_group.to_string()].into_iter().chain(given));
     let cluster_tag = format!("{CLUSTER_TAG}{infra_id}");
     check_groups(client, &groups[1..], &cluster_tag).await?;
 
-    let image = image(client, &settings, wish.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT)).await?;
-    let annotations = wish.hosted.metadata.annotations.as_ref();
+    let image = image(client, &settings, provisioning.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT)).await?;
+    let annotations = provisioning.hosted.metadata.annotations.as_ref();
     let parameters = Parameters {
         profile: settings.instance_profile.clone().map_or(format!("{infra_id}-worker"), |given| given.0),
         root_device: image.root_device_name.unwrap_or_default(),
@@ -91,7 +94,7 @@ pub async fn resolve(client: &Client, wish: &Wish<'_>, account: String) -> Resul
         cluster_tag,
     };
     let image = image.image_id.unwrap_or_default();
-    Ok(Template { image, places, parameters: json!(parameters).to_string(), ..Default::default() })
+    Ok(Template { image, failure_domains, parameters: json!(parameters).to_string(), ..Default::default() })
 }
 
 /// The cloud controller manager gives up on load balancers if an instance has two groups with the cluster's tag.
@@ -101,7 +104,7 @@ async fn check_groups(client: &Client, groups: &[String], cluster_tag: &str) -> 
     }
     let found = client.describe_security_groups().set_group_ids(Some(groups.into())).send().await.map_err(fault)?;
     match found.security_groups().iter().find(|group| group.tags().iter().any(|tag| tag.key() == Some(cluster_tag))) {
-        Some(group) => Err(Fault::Refused(Reason::InvalidPlatformConfig.note(format!(
+        Some(group) => Err(Fault::Retryable(Reason::InvalidPlatformConfig.message(format!(
             "The security group {} has the tag {cluster_tag}, which would break the cluster's load balancers. Remove the \
              tag, or the group from securityGroups.",
             group.group_id().unwrap_or_default()
@@ -141,11 +144,12 @@ mod tests {
         let pool =
             serde_json::from_value(json!({"clusterName": "c", "platform": {"type": "AWS", "aws": aws}})).unwrap();
         let (_, tags) =
-            site(&Wish { namespace: "n", pool: &pool, hosted: &serde_json::from_value(hosted).unwrap() }).unwrap();
+            site(&ProvisionRequest { namespace: "n", pool: &pool, hosted: &serde_json::from_value(hosted).unwrap() })
+                .unwrap();
         assert_eq!(json!(tags), json!([{"key": "a", "value": "theirs"}, {"key": "b", "value": "own"}]));
 
         let elsewhere = serde_json::from_value(json!({"spec": {"platform": {"type": "Agent"}}})).unwrap();
-        let refusal = site(&Wish { namespace: "n", pool: &pool, hosted: &elsewhere }).unwrap_err();
+        let refusal = site(&ProvisionRequest { namespace: "n", pool: &pool, hosted: &elsewhere }).unwrap_err();
         assert!(refusal.message.starts_with("The HostedCluster is on Agent"), "{refusal}");
     }
 }

@@ -16,8 +16,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use url::Url;
 use winpool_api::launch::Site;
-use winpool_api::{Note, Reason};
 use winpool_cloud::{Access, Fault, REQUEST_LIMIT, Service};
+use winpool_model::{Reason, StatusMessage};
 
 const COMPUTE_VERSION: &str = "2024-07-01";
 const NETWORK_VERSION: &str = "2024-05-01";
@@ -45,9 +45,9 @@ pub struct Arm {
 }
 
 impl Arm {
-    pub fn new(access: &Access) -> Result<Self, Note> {
+    pub fn new(access: &Access) -> Result<Self, StatusMessage> {
         let failed =
-            |error: &dyn std::error::Error| Reason::RequestFailed.note(format!("No client for Azure: {error}"));
+            |error: &dyn std::error::Error| Reason::RequestFailed.message(format!("No client for Azure: {error}"));
         let http = reqwest::Client::builder().timeout(REQUEST_LIMIT).redirect(reqwest::redirect::Policy::none());
         let http = http.user_agent("winpool").build().map_err(|error| failed(&error))?;
         let identity = identity::new(access, http.clone())?;

@@ -62,8 +62,8 @@ pub fn vm(site: &Site, order: &Order, interface: &str, password: &str) -> Result
         properties["billingProfile"] = json!({"maxPrice": -1});
     }
     let mut body = json!({"location": site.region, "tags": order.tags(), "properties": properties});
-    if !launch.place.is_empty() {
-        body["zones"] = json!([launch.place]);
+    if !launch.failure_domain.is_empty() {
+        body["zones"] = json!([launch.failure_domain]);
     }
     if let Some(id) = settings.identity_id {
         body["identity"] = json!({"type": "UserAssigned", "userAssignedIdentities": {id.0: {}}});

@@ -12,8 +12,8 @@ use azure_identity::{
 };
 use std::sync::Arc;
 use url::Url;
-use winpool_api::{Note, Reason};
 use winpool_cloud::{Access, Cause, Fault, Service, Tokens};
+use winpool_model::{Reason, StatusMessage};
 
 #[derive(Debug)]
 pub struct Identity {
@@ -22,18 +22,18 @@ pub struct Identity {
     pub resource: &'static str,
 }
 
-pub fn cloud(name: &str) -> Result<(CloudConfiguration, &'static str), Note> {
+pub fn cloud(name: &str) -> Result<(CloudConfiguration, &'static str), StatusMessage> {
     match name {
         "" | "AzurePublicCloud" => Ok((CloudConfiguration::AzurePublic, "https://management.azure.com/")),
         "AzureUSGovernmentCloud" => Ok((CloudConfiguration::AzureGovernment, "https://management.usgovcloudapi.net/")),
         "AzureChinaCloud" => Ok((CloudConfiguration::AzureChina, "https://management.chinacloudapi.cn/")),
-        _ => Err(Reason::InvalidPlatformConfig.note(format!(
+        _ => Err(Reason::InvalidPlatformConfig.message(format!(
             "winpool knows Azure's public, US Government and China clouds, but not {name}. Use a BareMetal pool there."
         ))),
     }
 }
 
-pub fn new(access: &Access, http: reqwest::Client) -> Result<Identity, Note> {
+pub fn new(access: &Access, http: reqwest::Client) -> Result<Identity, StatusMessage> {
     let (entries, (cloud, resource)) = (&access.entries, cloud(&access.site.cloud)?);
     let missing = || access.invalid("needs azure_client_id, and azure_client_secret unless it is a workload identity");
     let client = entries.get("azure_client_id").ok_or_else(missing)?.to_string();

@@ -5,9 +5,9 @@ use crate::operations::{Outcome, POLL_SECONDS};
 use crate::resources::{self, state};
 use crate::{Azure, bodies};
 use serde_json::Value;
-use winpool_api::Reason;
 use winpool_api::launch::MACHINE_TAG;
 use winpool_cloud::{Fault, Order};
+use winpool_model::Reason;
 
 fn creating() -> Fault {
     Fault::busy("Creating the VM.", POLL_SECONDS)
@@ -16,9 +16,12 @@ fn creating() -> Fault {
 impl Azure {
     async fn own(&self, kind: Kind, order: &Order<'_>) -> Result<Option<Value>, Fault> {
         match self.arm.get(kind, &order.name).await? {
-            Some(found) if found["tags"][MACHINE_TAG] != *order.mark => Err(Fault::Refused(Reason::NameTaken.note(
-                format!("The resource group has another VM or interface named {}. Delete this machine.", order.name),
-            ))),
+            Some(found) if found["tags"][MACHINE_TAG] != *order.mark => {
+                Err(Fault::Retryable(Reason::NameTaken.message(format!(
+                    "The resource group has another VM or interface named {}. Delete this machine.",
+                    order.name
+                ))))
+            }
             found => Ok(found),
         }
     }

@@ -16,11 +16,11 @@ use operations::{Operations, Outcome};
 use resources::{state, tags_of};
 use serde_json::json;
 use std::collections::BTreeMap;
-use winpool_api::Note;
 use winpool_api::launch::{MACHINE_TAG, Site, Template};
 use winpool_api::platform::{PlatformKind, Tag};
 use winpool_cloud::{Access, Cloud, Fault, Order, Vm};
-use winpool_provider::Wish;
+use winpool_model::StatusMessage;
+use winpool_provider::ProvisionRequest;
 
 /// A VM, its computer, its Node and its interface all have the machine's name, which is also its ID.
 pub struct Azure {
@@ -36,16 +36,16 @@ impl Cloud for Azure {
     const READ_LAG: SignedDuration = SignedDuration::from_secs(30);
     const PUBLISHES_HOST_KEY: bool = true;
 
-    fn site(wish: &Wish) -> Result<(Site, Vec<Tag>), Note> {
-        template::site(wish)
+    fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+        template::site(provisioning)
     }
 
-    async fn connect(access: &Access) -> Result<Self, Note> {
+    async fn connect(access: &Access) -> Result<Self, StatusMessage> {
         Ok(Self { arm: Arm::new(access)?, site: access.site.clone(), operations: Operations::default() })
     }
 
-    async fn resolve(&self, wish: &Wish<'_>) -> Result<Template, Fault> {
-        template::resolve(&self.arm, wish).await
+    async fn resolve(&self, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
+        template::resolve(&self.arm, provisioning).await
     }
 
     async fn launch(&self, order: &Order<'_>) -> Result<String, Fault> {

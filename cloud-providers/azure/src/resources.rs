@@ -6,10 +6,10 @@ use crate::operations::POLL_SECONDS;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use winpool_api::Reason;
-use winpool_api::facts::Tagged;
 use winpool_api::launch::{HOST_KEY_LABEL, MACHINE_TAG, OWNER_TAG, Site};
 use winpool_cloud::{Fault, Vm};
+use winpool_model::Reason;
+use winpool_model::facts::Tagged;
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -56,7 +56,7 @@ pub fn vm(site: &Site, name: &str, vm: Option<&Value>, nic: Option<&Value>) -> O
         can_stop: vm.map(|vm| &vm["properties"]).is_some_and(|its| {
             its["priority"] != "Spot" && its["storageProfile"]["osDisk"]["diffDiskSettings"].is_null()
         }),
-        end: has_ended.then(|| Reason::HostLost.note("The VM was deleted or evicted, and will be replaced.")),
+        end: has_ended.then(|| Reason::HostLost.message("The VM was deleted or evicted, and will be replaced.")),
         is_gone: false,
     })
 }
@@ -78,7 +78,7 @@ pub fn host_key(command: &Value) -> Result<String, Fault> {
     let has_ended = ["Succeeded", "Failed", "TimedOut", "Canceled"].contains(&text(&run["executionState"]));
     match text(&run["output"]).lines().rev().find_map(|line| line.trim().strip_prefix(HOST_KEY_LABEL)) {
         Some(key) if has_ended => Ok(key.trim().into()),
-        _ if has_ended || state(command) == "Failed" => Err(Fault::Refused(Reason::FirstBootFailed.note(format!(
+        _ if has_ended || state(command) == "Failed" => Err(Fault::Retryable(Reason::FirstBootFailed.message(format!(
             "The first-boot script failed, so the VM will be replaced. Check that it can reach Windows Update or has \
              OpenSSH. It said: {} {}",
             text(&run["error"]),

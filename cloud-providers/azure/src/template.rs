@@ -4,13 +4,13 @@ use crate::arm::Arm;
 use crate::identity;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use winpool_api::Note;
 use winpool_api::launch::{Site, Template};
 use winpool_api::platform::azure::{Azure, Marketplace, Word};
 use winpool_api::platform::{PlatformKind, Tag};
 use winpool_api::version::WindowsVersion;
 use winpool_cloud::{Cause, Fault, distinct, hosted_platform, merged};
-use winpool_provider::Wish;
+use winpool_model::StatusMessage;
+use winpool_provider::ProvisionRequest;
 
 /// Machines store it, so a field may be added but never renamed.
 #[derive(Serialize, Deserialize)]
@@ -36,20 +36,21 @@ struct Hosted {
     subnet: String,
 }
 
-pub fn site(wish: &Wish) -> Result<(Site, Vec<Tag>), Note> {
+pub fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
     let Hosted { cloud, location, resource_group, subscription, tenant, .. } =
-        hosted_platform(wish, PlatformKind::Azure)?;
+        hosted_platform(provisioning, PlatformKind::Azure)?;
     identity::cloud(&cloud)?;
-    let tags =
-        merged(wish.pool.platform.azure.iter().flat_map(|azure| azure.resource_tags.clone().unwrap_or_default()));
+    let tags = merged(
+        provisioning.pool.platform.azure.iter().flat_map(|azure| azure.resource_tags.clone().unwrap_or_default()),
+    );
     Ok((Site { region: location, project: subscription, resource_group, tenant, cloud, ..Default::default() }, tags))
 }
 
-pub async fn resolve(arm: &Arm, wish: &Wish<'_>) -> Result<Template, Fault> {
-    let hosted: Hosted = hosted_platform(wish, PlatformKind::Azure)?;
-    let settings = wish.pool.platform.fixed_part().azure.unwrap_or_default();
+pub async fn resolve(arm: &Arm, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
+    let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Azure)?;
+    let settings = provisioning.pool.platform.fixed_part().azure.unwrap_or_default();
     let given = settings.image.clone().unwrap_or_default();
-    let default = || current(wish.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT));
+    let default = || current(provisioning.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT));
     let image = match given.image_id {
         Some(id) => id.0,
         None => pin(arm, given.azure_marketplace.unwrap_or_else(default)).await?,
@@ -58,15 +59,15 @@ pub async fn resolve(arm: &Arm, wish: &Wish<'_>) -> Result<Template, Fault> {
     // A cluster that leaves through a NAT gateway of its own has no such pool.
     let pool = format!(
         "/subscriptions/{}/resourceGroups/{}/providers/Microsoft.Network/loadBalancers/{2}/backendAddressPools/{2}",
-        hosted.subscription, hosted.resource_group, wish.hosted.spec.infra_id
+        hosted.subscription, hosted.resource_group, provisioning.hosted.spec.infra_id
     );
     let outbound_pool = arm.get_by_id(&pool).await?.map(|_| pool);
     let zones = settings.availability_zone.iter().chain(settings.availability_zones.iter().flatten());
-    let places = distinct(zones.map(|zone| zone.0.clone()));
+    let failure_domains = distinct(zones.map(|zone| zone.0.clone()));
     let subnet = settings.subnet_id.clone().map_or(hosted.subnet, |given| given.0);
     Ok(Template {
         image,
-        places: if places.is_empty() { vec![String::new()] } else { places },
+        failure_domains: if failure_domains.is_empty() { vec![String::new()] } else { failure_domains },
         parameters: json!(Parameters { settings, subnet, outbound_pool }).to_string(),
         ..Default::default()
     })

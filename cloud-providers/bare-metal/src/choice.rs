@@ -3,16 +3,19 @@
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 use std::borrow::Borrow;
-use winpool_api::automation::{HostKind, SelectedHost};
+use winpool_api::automation::HostKind;
 use winpool_api::host::AVAILABLE;
 use winpool_api::pool::PoolSpec;
 use winpool_api::version::WindowsVersion;
-use winpool_api::{Note, Reason, WindowsHost, WindowsMachine, condition};
+use winpool_api::{WindowsHost, WindowsMachine};
+use winpool_model::facts::SelectedHost;
+use winpool_model::{Reason, StatusMessage, condition};
 
-fn matching<'a>(hosts: &'a [impl Borrow<WindowsHost>], pool: &PoolSpec) -> Result<Vec<&'a WindowsHost>, Note> {
+fn matching<'a>(hosts: &'a [impl Borrow<WindowsHost>], pool: &PoolSpec) -> Result<Vec<&'a WindowsHost>, StatusMessage> {
     let selector = pool.platform.bare_metal.clone().unwrap_or_default().host_selector;
-    let selector = Selector::try_from(selector)
-        .map_err(|error| Reason::ValidationFailed.note(format!("Correct platform.bareMetal.hostSelector: {error}.")))?;
+    let selector = Selector::try_from(selector).map_err(|error| {
+        Reason::ValidationFailed.message(format!("Correct platform.bareMetal.hostSelector: {error}."))
+    })?;
     Ok(hosts.iter().map(Borrow::<WindowsHost>::borrow).filter(|host| selector.matches(host.labels())).collect())
 }
 
@@ -24,7 +27,7 @@ fn is_free(host: &WindowsHost) -> bool {
 pub fn free_hosts<'a>(
     hosts: &'a [impl Borrow<WindowsHost>],
     pool: &PoolSpec,
-) -> Result<Vec<(&'a WindowsHost, Option<Note>)>, Note> {
+) -> Result<Vec<(&'a WindowsHost, Option<StatusMessage>)>, StatusMessage> {
     Ok(matching(hosts, pool)?
         .into_iter()
         .filter(|host| is_free(host))
@@ -37,7 +40,7 @@ pub fn choose_for<'a>(
     hosts: &'a [impl Borrow<WindowsHost>],
     pool: &PoolSpec,
     machine: &WindowsMachine,
-) -> Result<&'a WindowsHost, Note> {
+) -> Result<&'a WindowsHost, StatusMessage> {
     let owner = machine.owner();
     let is_own = |host: &&WindowsHost| is_free(host) && host.found_owner() == Some(&owner) && admits(host, pool);
     hosts
@@ -72,8 +75,8 @@ pub fn sleeper<'a>(
 }
 
 /// What autoscaling chooses from.
-pub fn selected(hosts: &[impl Borrow<WindowsHost>], pool: &PoolSpec) -> Result<Vec<SelectedHost>, Note> {
-    let only_needs_power = |note: Note| matches!(note.reason, Reason::PoweredOff | Reason::PoweringOn);
+pub fn selected(hosts: &[impl Borrow<WindowsHost>], pool: &PoolSpec) -> Result<Vec<SelectedHost>, StatusMessage> {
+    let only_needs_power = |note: StatusMessage| matches!(note.reason, Reason::PoweredOff | Reason::PoweringOn);
     let describe = |host: &WindowsHost| SelectedHost {
         kind: kind(host),
         claimed_by: host.claimed_by().map(String::from),
@@ -104,17 +107,17 @@ fn describe(wanted: HostKind) -> String {
     }
 }
 
-fn misfit(host: &WindowsHost, wanted: Option<HostKind>) -> Option<Note> {
+fn misfit(host: &WindowsHost, wanted: Option<HostKind>) -> Option<StatusMessage> {
     let (wanted, has) = wanted.zip(kind(host))?;
     let remedy = || format!("It is not {}, which suits the pending pods. Add such a host.", describe(wanted));
-    (!wanted.is_met_by(has)).then(|| Reason::InsufficientHosts.note(remedy()))
+    (!wanted.is_met_by(has)).then(|| Reason::InsufficientHosts.message(remedy()))
 }
 
 fn choose<'a>(
     hosts: &'a [impl Borrow<WindowsHost>],
     pool: &PoolSpec,
     wanted: Option<HostKind>,
-) -> Result<&'a WindowsHost, Note> {
+) -> Result<&'a WindowsHost, StatusMessage> {
     let matching = matching(hosts, pool)?;
     let (mut fitting, mut obstacles) = (Vec::new(), Vec::new());
     for host in matching.iter().copied().filter(|host| is_free(host)) {
@@ -128,24 +131,24 @@ fn choose<'a>(
         return Ok(host);
     }
     // A host that may yet turn out fine is no cause for alarm.
-    let is_hopeless = |note: &Note| matches!(note.reason, Reason::InsufficientHosts | Reason::PoweredOff);
-    obstacles.sort_by_key(|note| (is_hopeless(note), note.reason.is_trouble()));
+    let is_hopeless = |note: &StatusMessage| matches!(note.reason, Reason::InsufficientHosts | Reason::PoweredOff);
+    obstacles.sort_by_key(|note| (is_hopeless(note), note.reason.needs_attention()));
     let claimed = matching.iter().filter(|host| host.claimed_by().is_some()).count();
     let count =
         format!("No WindowsHost is available: {} match hostSelector, of which {claimed} are claimed.", matching.len());
     Err(match obstacles.first() {
-        Some(note) if note.reason.is_trouble() => note.reason.note(format!("{count} {note}")),
+        Some(note) if note.reason.needs_attention() => note.reason.message(format!("{count} {note}")),
         Some(note) => note.clone(),
-        None => Reason::InsufficientHosts.note(match wanted {
+        None => Reason::InsufficientHosts.message(match wanted {
             Some(wanted) => format!("{count} Add one for the pending pods, such as {}.", describe(wanted)),
             None => format!("{count} Add hosts, widen the selector or lower replicas."),
         }),
     })
 }
 
-fn obstacle(host: &WindowsHost, pool: &PoolSpec) -> Option<Note> {
+fn obstacle(host: &WindowsHost, pool: &PoolSpec) -> Option<StatusMessage> {
     let withheld = |field| {
-        Some(Reason::InsufficientHosts.note(format!("Its {field} keeps this pool off. Change that, or add a host.")))
+        Some(Reason::InsufficientHosts.message(format!("Its {field} keeps this pool off. Change that, or add a host.")))
     };
     if host.spec.unschedulable == Some(true) {
         return withheld("unschedulable");
@@ -154,7 +157,7 @@ fn obstacle(host: &WindowsHost, pool: &PoolSpec) -> Option<Note> {
     } else if !admits(host, pool) {
         return withheld("allowedClusters");
     }
-    let inspecting = || Reason::Inspecting.note("Inspecting the host.");
+    let inspecting = || Reason::Inspecting.message("Inspecting the host.");
     let available = condition::find(host.conditions(), AVAILABLE);
     let Some(available) = available.filter(|available| available.observed_generation == host.metadata.generation)
     else {
@@ -164,17 +167,17 @@ fn obstacle(host: &WindowsHost, pool: &PoolSpec) -> Option<Note> {
         return other_windows(host, pool);
     }
     if available.status != "True" || host.needs_cleaning() || host.pinned_key().is_none() {
-        let is_outdated = |note: &Note| matches!(note.reason, Reason::AsExpected | Reason::Claimed);
-        return Some(Note::of(available).filter(|note| !is_outdated(note)).unwrap_or_else(inspecting));
+        let is_outdated = |note: &StatusMessage| matches!(note.reason, Reason::AsExpected | Reason::Claimed);
+        return Some(StatusMessage::of(available).filter(|note| !is_outdated(note)).unwrap_or_else(inspecting));
     }
     other_windows(host, pool)
 }
 
-fn other_windows(host: &WindowsHost, pool: &PoolSpec) -> Option<Note> {
+fn other_windows(host: &WindowsHost, pool: &PoolSpec) -> Option<StatusMessage> {
     let wanted = pool.windows_version.filter(|wanted| runs(host) != Some(*wanted))?;
     Some(
         Reason::InsufficientHosts
-            .note(format!("It does not run {wanted}. Add a host that does, or unset windowsVersion.")),
+            .message(format!("It does not run {wanted}. Add a host that does, or unset windowsVersion.")),
     )
 }
 

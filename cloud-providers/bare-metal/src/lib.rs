@@ -13,13 +13,14 @@ use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use tokio::sync::Mutex;
-use winpool_api::automation::SelectedHost;
-use winpool_api::facts::{Instance, PowerChange, PowerSwitch};
 use winpool_api::host::{Leftovers, Wake};
 use winpool_api::machine::HOST_PROVIDER;
 use winpool_api::pool::PoolSpec;
-use winpool_api::{Note, Reason, WindowsHost, WindowsMachine, keys};
-use winpool_provider::{Error, Inventory, Provider, Wish};
+use winpool_api::{WindowsHost, WindowsMachine, keys};
+use winpool_model::facts::SelectedHost;
+use winpool_model::facts::{Instance, PowerChange, PowerSwitch};
+use winpool_model::{Reason, StatusMessage};
+use winpool_provider::{Error, Inventory, Provider, ProvisionRequest};
 
 const PAGE: u32 = 200;
 
@@ -109,14 +110,14 @@ impl BareMetal {
         machine: &WindowsMachine,
         pool: &PoolSpec,
         listed: &[Arc<WindowsHost>],
-    ) -> Result<Option<Note>, Error> {
+    ) -> Result<Option<StatusMessage>, Error> {
         let sleeper = choice::sleeper(listed, pool, machine);
         let Some(host) = sleeper.filter(|_| choice::choose_for(listed, pool, machine).is_err()) else {
             return Ok(None);
         };
         let wake = Wake { by: machine.name_any(), at: jiff::Timestamp::now() };
         self.write(machine, host, json!({"annotations": {keys::WAKE: json!(wake).to_string()}})).await?;
-        Ok(Some(Reason::PoweringOn.note(format!("Powering on WindowsHost {}.", host.name_any()))))
+        Ok(Some(Reason::PoweringOn.message(format!("Powering on WindowsHost {}.", host.name_any()))))
     }
 
     async fn write(&self, machine: &WindowsMachine, host: &WindowsHost, mut metadata: Value) -> Result<(), Error> {
@@ -135,10 +136,10 @@ fn is_held_by(host: &WindowsHost, machine: &WindowsMachine) -> bool {
 }
 
 fn instance(host: &WindowsHost, machine: &WindowsMachine) -> Option<Instance> {
-    let deleted = |_| Reason::Cleaning.note(format!("{} is being deleted.", host.name_any()));
+    let deleted = |_| Reason::Cleaning.message(format!("{} is being deleted.", host.name_any()));
     is_held_by(host, machine).then(|| Instance {
         provider_id: format!("{HOST_PROVIDER}{}", machine.owner()),
-        login: host.login(),
+        login: winpool_model::host::login(host),
         is_in_maintenance: host.spec.maintenance == Some(true),
         switch: if host.spec.bmc.is_some() { PowerSwitch::CycleOnly } else { PowerSwitch::None },
         node_name: host.spec.node_name.clone().map(|name| name.0),
@@ -200,13 +201,13 @@ impl Provider for BareMetal {
         Ok(())
     }
 
-    async fn selected_hosts(&self, wish: &Wish<'_>) -> Result<Option<Vec<SelectedHost>>, Error> {
+    async fn selected_hosts(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Vec<SelectedHost>>, Error> {
         let mut hosts = match self.inventory.get() {
-            Some(inventory) => inventory.hosts(wish.namespace),
-            None => self.list(wish.namespace).await?,
+            Some(inventory) => inventory.hosts(provisioning.namespace),
+            None => self.list(provisioning.namespace).await?,
         };
         picture::sort(&mut hosts);
-        Ok(Some(choice::selected(&hosts, wish.pool)?))
+        Ok(Some(choice::selected(&hosts, provisioning.pool)?))
     }
 
     async fn delete(&self, machine: &WindowsMachine, leftovers: Option<&Leftovers>) -> Result<(), Error> {

@@ -10,7 +10,7 @@ use std::str::FromStr;
 use url::Url;
 use winpool_api::keys::CLOUD_ACCOUNT;
 use winpool_api::launch::Site;
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 /// The only name that the controller may ask tokens for. Each namespace's is another identity to a cloud.
 const TOKEN_SECONDS: i64 = 600;
@@ -28,8 +28,8 @@ impl Access {
     }
 
     /// `fault` completes the sentence "The Secret …", and must not quote it.
-    pub fn invalid(&self, fault: &str) -> Note {
-        Reason::InvalidSecret.note(format!("The Secret {} {fault}.", self.site.credentials_secret))
+    pub fn invalid(&self, fault: &str) -> StatusMessage {
+        Reason::InvalidSecret.message(format!("The Secret {} {fault}.", self.site.credentials_secret))
     }
 
     /// Tokens for the Secret's `token_audience`, or else for this one.
@@ -43,9 +43,9 @@ impl Access {
 pub struct Entries(BTreeMap<String, String>);
 
 impl Entries {
-    pub fn of(secret: Secret) -> Result<Self, Note> {
+    pub fn of(secret: Secret) -> Result<Self, StatusMessage> {
         let name = secret.metadata.name.unwrap_or_default();
-        let invalid = |fault: String| Reason::InvalidSecret.note(format!("The Secret {name} {fault}."));
+        let invalid = |fault: String| Reason::InvalidSecret.message(format!("The Secret {name} {fault}."));
         let mut entries = Self::default();
         for (key, bytes) in secret.data.unwrap_or_default() {
             // UTF-16 without a byte order mark is valid UTF-8, full of zeros.
@@ -94,7 +94,7 @@ impl Tokens {
         let request = TokenRequest { spec, ..Default::default() };
         match self.accounts.create_token_request(CLOUD_ACCOUNT, &PostParams::default(), &request).await {
             Ok(granted) => Ok(granted.status.map(|status| status.token).unwrap_or_default()),
-            Err(kube::Error::Api(status)) if status.is_not_found() => Err(Fault::Refused(Reason::CredentialsRejected.note(
+            Err(kube::Error::Api(status)) if status.is_not_found() => Err(Fault::Retryable(Reason::CredentialsRejected.message(
                 format!("Workload identity needs the ServiceAccount {CLOUD_ACCOUNT} in this namespace. Create it, or put a key in the Secret."),
             ))),
             Err(error) => Err(Fault::Unknown(format!("no token for {CLOUD_ACCOUNT}: {error}"))),

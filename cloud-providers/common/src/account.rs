@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
-use winpool_api::Reason;
+use winpool_model::Reason;
 
 /// Well within a reconcile's limit.
 const CALL_LIMIT: Duration = Duration::from_secs(25);
@@ -48,14 +48,14 @@ impl Pauses {
         let silent = |_| Err(Fault::Unknown(format!("the cloud gave no answer in {CALL_LIMIT:?}")));
         let outcome = timeout(CALL_LIMIT, call).await.unwrap_or_else(silent);
         let mut state = self.0.lock();
-        if matches!(&outcome, Err(Fault::Refused(why)) if why.reason == Reason::CredentialsRejected) {
+        if matches!(&outcome, Err(Fault::Retryable(why)) if why.reason == Reason::CredentialsRejected) {
             state.rejected.get_or_insert_with(Instant::now);
         }
         let last = state.last_throttle.remove(kind).unwrap_or_default();
         let (key, pause, fault) = match &outcome {
-            Ok(_) | Err(Fault::Spent(_)) => return outcome,
+            Ok(_) | Err(Fault::Terminal(_)) => return outcome,
             Err(fault @ Fault::Busy(_, pause)) => (own, *pause, fault),
-            Err(fault @ (Fault::Refused(_) | Fault::Unknown(_))) => (own, AFTER_FAILURE, fault),
+            Err(fault @ (Fault::Retryable(_) | Fault::Unknown(_))) => (own, AFTER_FAILURE, fault),
             Err(fault @ Fault::Throttled(asked)) => {
                 let doubled = (last * 2).clamp(FIRST_THROTTLE, LONGEST_THROTTLE);
                 state.last_throttle.insert(kind, doubled);

@@ -2,21 +2,21 @@
 
 use std::error::Error as StdError;
 use std::time::Duration;
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 use winpool_provider::Error;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
     /// It is under way, and is not to be asked about again for this long.
     #[error("{0}")]
-    Busy(Note, Duration),
+    Busy(StatusMessage, Duration),
     /// With the pause that the cloud asked for.
     #[error("the cloud is throttling requests")]
     Throttled(Duration),
     #[error("{0}")]
-    Refused(Note),
+    Retryable(StatusMessage),
     #[error("{0}")]
-    Spent(Note),
+    Terminal(StatusMessage),
     #[error("{0}")]
     Unknown(String),
 }
@@ -34,7 +34,7 @@ pub enum Cause {
 
 impl Cause {
     /// The remedy comes first, since a long message is cut.
-    pub fn note(self, said: impl std::fmt::Display) -> Note {
+    pub fn message(self, said: impl std::fmt::Display) -> StatusMessage {
         let (reason, remedy) = match self {
             Self::Capacity => (
                 Reason::InsufficientCapacity,
@@ -58,18 +58,18 @@ impl Cause {
                 (Reason::InvalidPlatformConfig, "The cloud refuses the settings. Correct the pool's platform")
             }
         };
-        reason.note(format!("{remedy}. {said}"))
+        reason.message(format!("{remedy}. {said}"))
     }
 
     /// Only for want of capacity is it worth trying elsewhere.
     pub fn fault(self, said: impl std::fmt::Display) -> Fault {
-        if self == Self::Capacity { Fault::Spent(self.note(said)) } else { Fault::Refused(self.note(said)) }
+        if self == Self::Capacity { Fault::Terminal(self.message(said)) } else { Fault::Retryable(self.message(said)) }
     }
 }
 
 impl Fault {
     pub fn busy(what: &str, seconds: u64) -> Self {
-        Self::Busy(Reason::Provisioning.note(what), Duration::from_secs(seconds))
+        Self::Busy(Reason::Provisioning.message(what), Duration::from_secs(seconds))
     }
 
     /// A fault that an SDK has wrapped, or else its innermost words.
@@ -86,8 +86,8 @@ impl Fault {
         match self {
             Self::Busy(..) => "busy".into(),
             Self::Throttled(_) => "throttled".into(),
-            Self::Refused(note) => note.reason.to_string(),
-            Self::Spent(note) => format!("spent {}", note.reason),
+            Self::Retryable(note) => note.reason.to_string(),
+            Self::Terminal(note) => format!("spent {}", note.reason),
             Self::Unknown(_) => "unknown".into(),
         }
     }
@@ -95,28 +95,28 @@ impl Fault {
     /// The same refusal, from an operation that has ended and so used up its idempotency key.
     pub fn for_good(self) -> Self {
         match self {
-            Self::Refused(note) | Self::Spent(note) => Self::Spent(note),
-            other => {
-                Self::Spent(Reason::RequestFailed.note(format!("The cloud failed, and will be tried again: {other}")))
-            }
+            Self::Retryable(note) | Self::Terminal(note) => Self::Terminal(note),
+            other => Self::Terminal(
+                Reason::RequestFailed.message(format!("The cloud failed, and will be tried again: {other}")),
+            ),
         }
     }
 }
 
-impl From<Note> for Fault {
-    fn from(note: Note) -> Self {
-        Self::Refused(note)
+impl From<StatusMessage> for Fault {
+    fn from(note: StatusMessage) -> Self {
+        Self::Retryable(note)
     }
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Busy(note, _) | Fault::Refused(note) => Self::Refused(note),
+            Fault::Busy(note, _) | Fault::Retryable(note) => Self::Retryable(note),
             Fault::Throttled(_) => {
-                Self::Refused(Reason::Throttled.note("The cloud is throttling requests, so they wait."))
+                Self::Retryable(Reason::Throttled.message("The cloud is throttling requests, so they wait."))
             }
-            Fault::Spent(note) => Self::Spent(note),
+            Fault::Terminal(note) => Self::Terminal(note),
             Fault::Unknown(_) => Self::unknown(fault),
         }
     }

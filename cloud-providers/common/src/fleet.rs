@@ -12,13 +12,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
-use winpool_api::facts::{Instance, Login, PowerChange, PowerSwitch, Size, Tagged};
+use winpool_api::WindowsMachine;
 use winpool_api::host::Leftovers;
 use winpool_api::launch::{Site, Template};
 use winpool_api::platform::Tag;
 use winpool_api::pool::PoolSpec;
-use winpool_api::{Note, Reason, WindowsMachine};
-use winpool_provider::{Error, Factory, Provider, Wish};
+use winpool_model::facts::{Instance, Login, PowerChange, PowerSwitch, Size, Tagged};
+use winpool_model::launch::LaunchExt;
+use winpool_model::{Reason, StatusMessage};
+use winpool_provider::{Error, Factory, Provider, ProvisionRequest};
 
 const SECRET_AGE: Duration = Duration::from_secs(5);
 const IDLE_ACCOUNT: Duration = Duration::from_secs(600);
@@ -50,7 +52,7 @@ impl<C: Cloud> Fleet<C> {
         let secret = Api::<Secret>::namespaced(self.client.clone(), namespace).get_opt(name).await;
         let secret = secret.map_err(|error| Fault::Unknown(format!("the Secret {name} cannot be read: {error}")))?;
         let entries = Entries::of(secret.ok_or_else(|| {
-            Reason::SecretNotFound.note(format!(
+            Reason::SecretNotFound.message(format!(
                 "The Secret {name} does not exist. Create it with credentials for {}, or name another in credentialsSecret.",
                 C::KIND
             ))
@@ -75,7 +77,7 @@ impl<C: Cloud> Fleet<C> {
     }
 
     async fn order<'a>(&self, machine: &'a WindowsMachine) -> Result<(Arc<Account<C>>, Order<'a>), Fault> {
-        let unlaunchable = || Reason::ValidationFailed.note("The machine has no launch. Delete it.");
+        let unlaunchable = || Reason::ValidationFailed.message("The machine has no launch. Delete it.");
         let launch = machine.spec.launch.as_ref().ok_or_else(unlaunchable)?;
         let account = self.account(&machine.namespace().unwrap_or_default(), &launch.site).await?;
         Ok((account, Order { name: machine.name_any(), mark: machine.mark(), launch }))
@@ -89,7 +91,7 @@ impl<C: Cloud> Fleet<C> {
             Some(listed) => Some(listed.clone()),
             None => find(&account, &order, machine.spec.instance_id.as_deref()).await?,
         };
-        let waiting = |what: &str| Err(Fault::Busy(Reason::Cleaning.note(what), Duration::ZERO));
+        let waiting = |what: &str| Err(Fault::Busy(Reason::Cleaning.message(what), Duration::ZERO));
         match found {
             Some(vm) if vm.is_gone => Ok(()),
             Some(vm) => match account.pauses.call("remove", &vm.tagged.id, account.cloud.remove(&vm.tagged.id)).await {
@@ -125,7 +127,7 @@ async fn listing_if_any<C: Cloud>(account: &Account<C>, max_age: Duration) -> Re
 pub fn unseen_since(machine: &WindowsMachine) -> Option<&Time> {
     let launch = machine.spec.launch.as_ref().filter(|_| machine.spec.node.is_none())?;
     // No request to create is sent once the machine is being deleted.
-    launch.launched.as_ref().or(machine.metadata.deletion_timestamp.as_ref().filter(|_| launch.is_asked))
+    launch.launched.as_ref().or(machine.metadata.deletion_timestamp.as_ref().filter(|_| launch.create_requested))
 }
 
 fn instance_id(machine: &WindowsMachine) -> Result<&str, Fault> {
@@ -182,10 +184,10 @@ impl<C: Cloud> Provider for Fleet<C> {
     }
 
     async fn delete(&self, machine: &WindowsMachine, _: Option<&Leftovers>) -> Result<(), Error> {
-        let Some(launch) = machine.spec.launch.as_ref().filter(|launch| launch.was_asked()) else { return Ok(()) };
+        let Some(launch) = machine.spec.launch.as_ref().filter(|launch| launch.was_requested()) else { return Ok(()) };
         match self.remove(machine).await {
             // What refused the launch may refuse to look too. There is no VM, and the sweep takes an interface.
-            Err(Fault::Refused(_)) if launch.was_turned_away() => Ok(()),
+            Err(Fault::Retryable(_)) if launch.was_turned_away() => Ok(()),
             outcome => Ok(outcome?),
         }
     }
@@ -198,9 +200,12 @@ impl<C: Cloud> Provider for Fleet<C> {
         Ok(())
     }
 
-    async fn size(&self, wish: &Wish<'_>) -> Result<Option<Size>, Error> {
-        let account = self.account(wish.namespace, &self.site(wish)?.0).await?;
-        Ok(account.pauses.call("size", &format!("{:?}", wish.pool.platform), account.cloud.size(wish)).await?)
+    async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
+        let account = self.account(provisioning.namespace, &self.site(provisioning)?.0).await?;
+        Ok(account
+            .pauses
+            .call("size", &format!("{:?}", provisioning.pool.platform), account.cloud.size(provisioning))
+            .await?)
     }
 
     fn factory(&self) -> Option<&dyn Factory> {
@@ -210,14 +215,18 @@ impl<C: Cloud> Provider for Fleet<C> {
 
 #[async_trait]
 impl<C: Cloud> Factory for Fleet<C> {
-    fn site(&self, wish: &Wish) -> Result<(Site, Vec<Tag>), Note> {
-        C::site(wish).map(|(site, tags)| (Site { credentials_secret: wish.pool.credentials_secret(), ..site }, tags))
+    fn site(&self, provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+        C::site(provisioning)
+            .map(|(site, tags)| (Site { credentials_secret: provisioning.pool.credentials_secret(), ..site }, tags))
     }
 
-    async fn resolve(&self, wish: &Wish<'_>, site: &Site) -> Result<Template, Error> {
-        let account = self.account(wish.namespace, site).await?;
-        let subject = format!("{} {:?} {:?}", wish.hosted.spec.infra_id, wish.pool.platform, wish.pool.windows_version);
-        Ok(account.pauses.call("resolve", &subject, account.cloud.resolve(wish)).await?)
+    async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
+        let account = self.account(provisioning.namespace, site).await?;
+        let subject = format!(
+            "{} {:?} {:?}",
+            provisioning.hosted.spec.infra_id, provisioning.pool.platform, provisioning.pool.windows_version
+        );
+        Ok(account.pauses.call("resolve", &subject, account.cloud.resolve(provisioning)).await?)
     }
 
     async fn host_key(&self, machine: &WindowsMachine) -> Result<String, Error> {

@@ -16,11 +16,12 @@ use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use winpool_api::facts::{Size, Tagged};
 use winpool_api::launch::{Launch, MACHINE_TAG, OWNER_TAG, Site, Template};
 use winpool_api::platform::{PlatformKind, Tag};
-use winpool_api::{Note, Reason};
-use winpool_provider::Wish;
+use winpool_model::facts::{Size, Tagged};
+use winpool_model::launch::LaunchExt;
+use winpool_model::{Reason, StatusMessage};
+use winpool_provider::ProvisionRequest;
 
 /// For one HTTP request.
 pub const REQUEST_LIMIT: Duration = Duration::from_secs(15);
@@ -34,12 +35,12 @@ pub trait Cloud: Sized + Send + Sync + 'static {
     const PUBLISHES_HOST_KEY: bool;
 
     /// The credentials are left to the caller.
-    fn site(wish: &Wish) -> Result<(Site, Vec<Tag>), Note>;
+    fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage>;
 
     /// Sends nothing yet.
-    async fn connect(access: &Access) -> Result<Self, Note>;
+    async fn connect(access: &Access) -> Result<Self, StatusMessage>;
 
-    async fn resolve(&self, wish: &Wish<'_>) -> Result<Template, Fault>;
+    async fn resolve(&self, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault>;
 
     /// Makes at most one VM for the order's key, and returns its ID.
     async fn launch(&self, order: &Order<'_>) -> Result<String, Fault>;
@@ -57,7 +58,7 @@ pub trait Cloud: Sized + Send + Sync + 'static {
     /// Takes the next step in starting or stopping the VM, and succeeds once it is so.
     async fn power(&self, id: &str, on: bool) -> Result<(), Fault>;
 
-    async fn size(&self, _wish: &Wish<'_>) -> Result<Option<Size>, Fault> {
+    async fn size(&self, _provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Fault> {
         Ok(None)
     }
 
@@ -112,22 +113,25 @@ pub struct Vm {
     /// A spot VM might never get its place back.
     pub can_stop: bool,
     /// Why it will not run again.
-    pub end: Option<Note>,
+    pub end: Option<StatusMessage>,
     /// Only a record of it is left.
     pub is_gone: bool,
 }
 
 /// The HostedCluster's settings for a cloud, or why it has none.
-pub fn hosted_platform<T: DeserializeOwned>(wish: &Wish, kind: PlatformKind) -> Result<T, Note> {
-    let platform = &wish.hosted.spec.platform;
+pub fn hosted_platform<T: DeserializeOwned>(
+    provisioning: &ProvisionRequest,
+    kind: PlatformKind,
+) -> Result<T, StatusMessage> {
+    let platform = &provisioning.hosted.spec.platform;
     let theirs = platform["type"].as_str().unwrap_or("None");
     if theirs != kind.to_string() {
-        return Err(Reason::InvalidPlatformConfig.note(format!(
+        return Err(Reason::InvalidPlatformConfig.message(format!(
             "The HostedCluster is on {theirs}, and so cannot have VMs on {kind}. Create a pool of its type, or of BareMetal."
         )));
     }
     T::deserialize(&platform[theirs.to_lowercase()]).map_err(|error| {
-        Reason::InvalidCluster.note(format!("The HostedCluster's settings for {kind} cannot be read: {error}."))
+        Reason::InvalidCluster.message(format!("The HostedCluster's settings for {kind} cannot be read: {error}."))
     })
 }
 

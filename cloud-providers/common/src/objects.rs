@@ -4,9 +4,10 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 use std::collections::BTreeMap;
-use winpool_api::facts::{Instance, Login, Tagged};
 use winpool_api::launch::{Launch, MACHINE_TAG, OWNER_TAG};
-use winpool_api::{Reason, WindowsMachine, keys};
+use winpool_api::{WindowsMachine, keys};
+use winpool_model::Reason;
+use winpool_model::facts::{Instance, Login, Tagged};
 use winpool_provider::Error;
 
 /// A group, a version and a kind.
@@ -16,7 +17,7 @@ pub type Kind = (&'static str, &'static str, &'static str);
 pub const TENANT_LABEL: &str = "winpool-namespace";
 
 /// The namespace that a machine's objects are in.
-pub struct Place {
+pub struct TargetNamespace {
     pub client: Client,
     pub namespace: String,
     /// The machine's own namespace. Whoever writes a machine chooses all the rest, its mark and its site too.
@@ -38,7 +39,7 @@ pub fn failed(error: kube::Error) -> Error {
         429 => (Reason::Throttled, "The API server is throttling requests, so they wait"),
         _ => return Error::unknown(error),
     };
-    Error::Refused(reason.note(format!("{remedy}. {said}")))
+    Error::Retryable(reason.message(format!("{remedy}. {said}")))
 }
 
 /// By the code, since the answer for a kind that does not exist has no reason.
@@ -50,7 +51,7 @@ pub fn if_any<T>(answer: kube::Result<T>) -> Result<Option<T>, Error> {
 }
 
 pub fn launch_of(machine: &WindowsMachine) -> Result<&Launch, Error> {
-    let unlaunchable = || Error::Refused(Reason::ValidationFailed.note("The machine has no launch. Delete it."));
+    let unlaunchable = || Error::Retryable(Reason::ValidationFailed.message("The machine has no launch. Delete it."));
     machine.spec.launch.as_ref().ok_or_else(unlaunchable)
 }
 
@@ -86,7 +87,7 @@ pub fn boot_secret_name(mark: &str) -> String {
     format!("{mark}-first-boot")
 }
 
-impl Place {
+impl TargetNamespace {
     pub fn api(&self, (group, version, kind): Kind) -> Api<DynamicObject> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
         Api::namespaced_with(self.client.clone(), &self.namespace, &resource)
@@ -107,10 +108,10 @@ impl Place {
 
     pub async fn check_installed(&self, kind: Kind, product: &str) -> Result<(), Error> {
         let missing =
-            || Reason::InvalidPlatformConfig.note(format!("The cluster has no kind {}. Install {product}.", kind.2));
+            || Reason::InvalidPlatformConfig.message(format!("The cluster has no kind {}. Install {product}.", kind.2));
         if_any(self.api(kind).list(&ListParams::default().limit(1)).await)?
             .map(drop)
-            .ok_or_else(|| Error::Refused(missing()))
+            .ok_or_else(|| Error::Retryable(missing()))
     }
 
     pub async fn list(&self, kind: Kind, selector: &str) -> Result<Vec<DynamicObject>, Error> {
@@ -136,7 +137,10 @@ impl Place {
             Err(kube::Error::Api(status)) if status.is_already_exists() => {
                 let taken =
                     format!("Another Secret in {} has the name that it needs. Delete this machine.", self.namespace);
-                self.boot_secret(&machine.mark()).await?.map(drop).ok_or(Error::Refused(Reason::NameTaken.note(taken)))
+                self.boot_secret(&machine.mark())
+                    .await?
+                    .map(drop)
+                    .ok_or(Error::Retryable(Reason::NameTaken.message(taken)))
             }
             created => created.map(drop).map_err(failed),
         }
@@ -149,7 +153,7 @@ impl Place {
             .await?
             .and_then(|secret| secret.annotations().get(keys::HOST_KEY).cloned());
         let lost = || format!("The Secret {}/{name} with its host key is gone. Delete this machine.", self.namespace);
-        found.ok_or_else(|| Error::Refused(Reason::FirstBootFailed.note(lost())))
+        found.ok_or_else(|| Error::Retryable(Reason::FirstBootFailed.message(lost())))
     }
 
     pub async fn delete_boot_secret(&self, mark: &str) -> Result<(), Error> {

@@ -5,14 +5,15 @@ pub mod suite;
 
 use async_trait::async_trait;
 use std::sync::Arc;
-use winpool_api::automation::SelectedHost;
-use winpool_api::facts::{Instance, PowerChange, Size, Tagged};
 use winpool_api::host::Leftovers;
-use winpool_api::hosted::HostedCluster;
 use winpool_api::launch::{Site, Template};
 use winpool_api::platform::Tag;
 use winpool_api::pool::PoolSpec;
-use winpool_api::{Note, Reason, WindowsHost, WindowsMachine};
+use winpool_api::{WindowsHost, WindowsMachine};
+use winpool_model::facts::SelectedHost;
+use winpool_model::facts::{Instance, PowerChange, Size, Tagged};
+use winpool_model::hosted::HostedCluster;
+use winpool_model::{Reason, StatusMessage};
 
 /// Every method can be repeated after a crash at any point. None waits for long: work that is still under way is
 /// [`Error::Refused`] with a reason that is no trouble.
@@ -30,17 +31,17 @@ pub trait Provider: Send + Sync {
 
     /// For a change that the instance's `switch` offers. On and Off succeed only once it is so.
     async fn power(&self, _machine: &WindowsMachine, _change: PowerChange) -> Result<(), Error> {
-        Err(Reason::InvalidPlatformConfig.note("The platform cannot switch its machines' power.").into())
+        Err(Reason::InvalidPlatformConfig.message("The platform cannot switch its machines' power.").into())
     }
 
     /// The hardware of the pool's next machine, if the platform tells.
-    async fn size(&self, _wish: &Wish<'_>) -> Result<Option<Size>, Error> {
+    async fn size(&self, _provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
         Ok(None)
     }
 
     /// In place of `size`, where a machine's `wantedHost` chooses among hosts that differ. They are in the order in which
     /// they would be claimed.
-    async fn selected_hosts(&self, _wish: &Wish<'_>) -> Result<Option<Vec<SelectedHost>>, Error> {
+    async fn selected_hosts(&self, _provisioning: &ProvisionRequest<'_>) -> Result<Option<Vec<SelectedHost>>, Error> {
         Ok(None)
     }
 
@@ -69,10 +70,10 @@ pub trait Inventory: Send + Sync {
 #[async_trait]
 pub trait Factory: Send + Sync {
     /// Where the pool's VMs go, and the user's tags for them.
-    fn site(&self, wish: &Wish) -> Result<(Site, Vec<Tag>), Note>;
+    fn site(&self, provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage>;
 
     /// Fills in the defaults and finds the exact image. The template's digests are left to the caller.
-    async fn resolve(&self, wish: &Wish<'_>, site: &Site) -> Result<Template, Error>;
+    async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error>;
 
     /// Whether `create` is to get a first-boot script with a host key in it, and that key's public half in the launch. It
     /// delivers the first such script, and `host_key` tells which that was.
@@ -96,7 +97,7 @@ pub trait Factory: Send + Sync {
 }
 
 /// What a pool asks of its platform.
-pub struct Wish<'a> {
+pub struct ProvisionRequest<'a> {
     pub namespace: &'a str,
     pub pool: &'a PoolSpec,
     pub hosted: &'a HostedCluster,
@@ -106,18 +107,18 @@ pub struct Wish<'a> {
 pub enum Error {
     /// The platform cannot do it now, and the note says what would help.
     #[error(transparent)]
-    Refused(Note),
+    Retryable(StatusMessage),
     /// This attempt to create has failed for good, and will leave nothing. The next needs a new idempotency key.
     #[error(transparent)]
-    Spent(Note),
+    Terminal(StatusMessage),
     /// The outcome is unknown, so the call is to be repeated.
     #[error(transparent)]
     Unknown(Box<dyn std::error::Error + Send + Sync>),
 }
 
-impl From<Note> for Error {
-    fn from(note: Note) -> Self {
-        Self::Refused(note)
+impl From<StatusMessage> for Error {
+    fn from(note: StatusMessage) -> Self {
+        Self::Retryable(note)
     }
 }
 

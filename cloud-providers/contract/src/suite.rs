@@ -1,19 +1,20 @@
 //! The tests that every provider passes. They fail by panicking.
 #![expect(clippy::unwrap_used, clippy::panic)]
 
-use crate::{Error, Provider, Wish};
+use crate::{Error, Provider, ProvisionRequest};
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::json;
 use std::collections::HashSet;
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
-use winpool_api::facts::{Instance, PowerChange, PowerSwitch};
-use winpool_api::hosted::HostedCluster;
+use winpool_api::WindowsMachine;
 use winpool_api::launch::Launch;
 use winpool_api::platform::Tag;
 use winpool_api::pool::PoolSpec;
-use winpool_api::{Note, Reason, WindowsMachine};
+use winpool_model::facts::{Instance, PowerChange, PowerSwitch};
+use winpool_model::hosted::HostedCluster;
+use winpool_model::{Reason, StatusMessage};
 
 /// A platform must have room for this many machines.
 pub const MACHINES: usize = 3;
@@ -39,12 +40,12 @@ pub trait Subject {
 }
 
 /// Repeats a call until it succeeds, or names a trouble.
-pub async fn settled<T>(call: impl AsyncFn() -> Result<T, Error>) -> Result<T, Note> {
+pub async fn settled<T>(call: impl AsyncFn() -> Result<T, Error>) -> Result<T, StatusMessage> {
     let began = Instant::now();
     loop {
         match call().await {
             Ok(answer) => return Ok(answer),
-            Err(Error::Refused(note) | Error::Spent(note)) if note.reason.is_trouble() => return Err(note),
+            Err(Error::Retryable(note) | Error::Terminal(note)) if note.reason.needs_attention() => return Err(note),
             Err(passing) if began.elapsed() > PATIENCE => panic!("still: {passing}"),
             Err(_) => tokio::time::sleep(Duration::from_millis(300)).await,
         }
@@ -52,7 +53,8 @@ pub async fn settled<T>(call: impl AsyncFn() -> Result<T, Error>) -> Result<T, N
 }
 
 pub async fn until<T: PartialEq + Debug>(expected: T, observe: impl AsyncFn() -> T) {
-    let differs = |observed| Error::Refused(Reason::Provisioning.note(format!("{observed:?}, and not {expected:?}")));
+    let differs =
+        |observed| Error::Retryable(Reason::Provisioning.message(format!("{observed:?}, and not {expected:?}")));
     settled(async || {
         Some(observe().await).filter(|observed| *observed != expected).map_or(Ok(()), |other| Err(differs(other)))
     })
@@ -61,20 +63,24 @@ pub async fn until<T: PartialEq + Debug>(expected: T, observe: impl AsyncFn() ->
 }
 
 /// A machine as the controller has recorded it just before it asks for an instance.
-pub async fn machine(provider: &dyn Provider, wish: &Wish<'_>, name: &str) -> Result<WindowsMachine, Note> {
-    let spec = json!({"poolName": "win", "clusterName": "demo", "infraID": "demo", "platform": wish.pool.platform.kind, "token": "token"});
-    let object = json!({"metadata": {"name": name, "namespace": wish.namespace}, "spec": spec});
+pub async fn machine(
+    provider: &dyn Provider,
+    provisioning: &ProvisionRequest<'_>,
+    name: &str,
+) -> Result<WindowsMachine, StatusMessage> {
+    let spec = json!({"poolName": "win", "clusterName": "demo", "infraID": "demo", "platform": provisioning.pool.platform.kind, "token": "token"});
+    let object = json!({"metadata": {"name": name, "namespace": provisioning.namespace}, "spec": spec});
     let mut machine: WindowsMachine = serde_json::from_value(object).unwrap();
     if let Some(factory) = provider.factory() {
-        let (site, tags) = factory.site(wish)?;
-        let template = settled(async || factory.resolve(wish, &site).await).await?;
+        let (site, tags) = factory.site(provisioning)?;
+        let template = settled(async || factory.resolve(provisioning, &site).await).await?;
         machine.spec.launch = Some(Launch {
-            place: template.places[0].clone(),
+            failure_domain: template.failure_domains[0].clone(),
             owner: "suite".into(),
             user: "winpool".into(),
             first_boot: Some("exit\n".into()),
             host_key: factory.takes_host_key().then(|| format!("key of {name}")),
-            is_asked: true,
+            create_requested: true,
             site,
             template,
             tags,
@@ -85,11 +91,15 @@ pub async fn machine(provider: &dyn Provider, wish: &Wish<'_>, name: &str) -> Re
 }
 
 /// Creates, and records the outcome as the controller would.
-pub async fn create(provider: &dyn Provider, machine: &mut WindowsMachine, pool: &PoolSpec) -> Result<String, Note> {
+pub async fn create(
+    provider: &dyn Provider,
+    machine: &mut WindowsMachine,
+    pool: &PoolSpec,
+) -> Result<String, StatusMessage> {
     let created = settled(async || provider.create(machine, pool).await).await;
     let refusal = json!({"reason": "", "message": "", "at": Timestamp::now(), "count": 1});
     if let Some(launch) = &mut machine.spec.launch {
-        launch.is_asked = false;
+        launch.create_requested = false;
         match created {
             Ok(_) => launch.launched = serde_json::from_value(json!(Timestamp::now())).unwrap(),
             Err(_) => launch.refusal = serde_json::from_value(refusal).unwrap(),
@@ -119,7 +129,7 @@ pub async fn delete(provider: &dyn Provider, machine: &WindowsMachine) {
 struct Run<'a> {
     subject: &'a dyn Subject,
     provider: Box<dyn Provider>,
-    wish: Wish<'a>,
+    provisioning: ProvisionRequest<'a>,
 }
 
 pub async fn run(subject: &dyn Subject) {
@@ -127,7 +137,7 @@ pub async fn run(subject: &dyn Subject) {
     let run = Run {
         subject,
         provider: subject.provider(),
-        wish: Wish { namespace: NAMESPACE, pool: &pool, hosted: &hosted },
+        provisioning: ProvisionRequest { namespace: NAMESPACE, pool: &pool, hosted: &hosted },
     };
     run.a_full_platform_says_so_and_keeps_nothing().await;
     let machines = run.each_machine_gets_one_instance_however_often_it_asks().await;
@@ -140,13 +150,13 @@ pub async fn run(subject: &dyn Subject) {
 
 impl Run<'_> {
     async fn machine(&self, name: &str) -> WindowsMachine {
-        machine(&*self.provider, &self.wish, name).await.unwrap()
+        machine(&*self.provider, &self.provisioning, name).await.unwrap()
     }
 
     async fn a_full_platform_says_so_and_keeps_nothing(&self) {
         self.subject.set_full(true);
         let mut machine = self.machine("refused").await;
-        let why = create(&*self.provider, &mut machine, self.wish.pool).await.unwrap_err();
+        let why = create(&*self.provider, &mut machine, self.provisioning.pool).await.unwrap_err();
         assert!(matches!(why.reason, Reason::InsufficientCapacity | Reason::InsufficientHosts), "{why}");
         // While still full, since a platform that has queued the VM would start it just as it is deleted.
         delete(&*self.provider, &machine).await;
@@ -156,7 +166,7 @@ impl Run<'_> {
 
     async fn each_machine_gets_one_instance_however_often_it_asks(&self) -> Vec<WindowsMachine> {
         let one = async |number| {
-            let (mut machine, pool) = (self.machine(&format!("suite-{number}")).await, self.wish.pool);
+            let (mut machine, pool) = (self.machine(&format!("suite-{number}")).await, self.provisioning.pool);
             let forgetful = settled(async || self.subject.provider().create(&machine, pool).await).await;
             assert_eq!(create(&*self.provider, &mut machine, pool).await, forgetful);
             self.the_first_host_key_stays(machine.clone()).await;
@@ -173,7 +183,7 @@ impl Run<'_> {
     async fn the_first_host_key_stays(&self, mut machine: WindowsMachine) {
         let Some(factory) = self.provider.factory().filter(|factory| factory.takes_host_key()) else { return };
         let first = machine.spec.launch.as_mut().unwrap().host_key.replace("a later key".into());
-        create(&*self.provider, &mut machine, self.wish.pool).await.unwrap();
+        create(&*self.provider, &mut machine, self.provisioning.pool).await.unwrap();
         assert_eq!(factory.host_key(&machine).await.ok(), first);
     }
 
@@ -181,7 +191,7 @@ impl Run<'_> {
     async fn another_machine_neither_sees_nor_deletes_it(&self, machine: &WindowsMachine) {
         let mut other = aged(machine);
         match other.spec.launch {
-            Some(_) => other.spec.token = "other".into(),
+            Some(_) => other.spec.nonce = "other".into(),
             None => other.metadata.name = Some("other".into()),
         }
         assert_eq!(get(&*self.provider, &other).await, None);

@@ -8,8 +8,8 @@ use google_cloud_compute_v1::client::{Images, Instances, Regions, Subnetworks, Z
 use google_cloud_gax::retry_policy::NeverRetry;
 use serde_json::Value;
 use std::sync::Arc;
-use winpool_api::{Note, Reason};
 use winpool_cloud::{Access, Entries, REQUEST_LIMIT, Service, Tokens};
+use winpool_model::{Reason, StatusMessage};
 
 pub struct Clients {
     pub instances: Instances,
@@ -20,7 +20,7 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub async fn new(access: &Access) -> Result<Self, Note> {
+    pub async fn new(access: &Access) -> Result<Self, StatusMessage> {
         let credentials = credentials(access)?;
         macro_rules! built {
             ($client:ident) => {{
@@ -29,7 +29,8 @@ impl Clients {
                     builder = builder.with_endpoint(url.origin().ascii_serialization());
                 }
                 let built = builder.with_retry_policy(NeverRetry).with_attempt_timeout(REQUEST_LIMIT).build().await;
-                built.map_err(|error| Reason::RequestFailed.note(format!("No client for Compute Engine: {error}")))?
+                built
+                    .map_err(|error| Reason::RequestFailed.message(format!("No client for Compute Engine: {error}")))?
             }};
         }
         Ok(Self {
@@ -64,7 +65,7 @@ fn identity(entries: &Entries) -> Result<Identity, String> {
     }
 }
 
-fn credentials(access: &Access) -> Result<Credentials, Note> {
+fn credentials(access: &Access) -> Result<Credentials, StatusMessage> {
     let built = match identity(&access.entries).map_err(|fault| access.invalid(&fault))? {
         Identity::Key(file) => service_account::Builder::new(file).build(),
         Identity::Federated { audience, account } => {

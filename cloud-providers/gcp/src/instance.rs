@@ -3,17 +3,17 @@
 use crate::template::Parameters;
 use google_cloud_compute_v1::model::{Instance, instance::Status};
 use serde_json::json;
-use winpool_api::facts::Tagged;
 use winpool_api::launch::{MACHINE_TAG, OWNER_TAG};
 use winpool_api::platform::gcp::{Maintenance, ProvisioningModel};
 use winpool_cloud::{Fault, Order, Vm};
+use winpool_model::facts::Tagged;
 
 const DEFAULT_GB: u16 = 128;
 const ALL_SCOPES: &str = "https://www.googleapis.com/auth/cloud-platform";
 
 pub fn body(order: &Order) -> Result<Instance, Fault> {
     let (Parameters { settings, subnet, network_tags }, launch) = (order.parameters()?, order.launch);
-    let (disk, zone) = (settings.boot_disk.unwrap_or_default(), &launch.place);
+    let (disk, zone) = (settings.boot_disk.unwrap_or_default(), &launch.failure_domain);
     let mut boot = json!({
         "boot": true,
         "autoDelete": true,

@@ -16,9 +16,9 @@ use std::collections::{BTreeMap, HashMap};
 use uuid::Uuid;
 use winpool_api::launch::{HOST_KEY_LABEL, MACHINE_TAG, Site, Template};
 use winpool_api::platform::{PlatformKind, Tag};
-use winpool_api::{Note, Reason};
 use winpool_cloud::{Access, Cloud, Fault, Order, Vm};
-use winpool_provider::Wish;
+use winpool_model::{Reason, StatusMessage};
+use winpool_provider::ProvisionRequest;
 
 const POLL_SECONDS: u64 = 3;
 /// A VM's guest attributes may be read ten times a minute.
@@ -37,7 +37,7 @@ fn split(id: &str) -> (&str, &str) {
 }
 
 fn id_of(order: &Order) -> String {
-    format!("{}/{}", order.launch.place, order.name)
+    format!("{}/{}", order.launch.failure_domain, order.name)
 }
 
 impl Gce {
@@ -73,11 +73,11 @@ impl Cloud for Gce {
     const READ_LAG: SignedDuration = SignedDuration::from_secs(30);
     const PUBLISHES_HOST_KEY: bool = true;
 
-    fn site(wish: &Wish) -> Result<(Site, Vec<Tag>), Note> {
-        template::site(wish)
+    fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+        template::site(provisioning)
     }
 
-    async fn connect(access: &Access) -> Result<Self, Note> {
+    async fn connect(access: &Access) -> Result<Self, StatusMessage> {
         Ok(Self {
             clients: Clients::new(access).await?,
             project: access.site.project.clone(),
@@ -85,8 +85,8 @@ impl Cloud for Gce {
         })
     }
 
-    async fn resolve(&self, wish: &Wish<'_>) -> Result<Template, Fault> {
-        template::resolve(&self.clients, wish).await
+    async fn resolve(&self, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
+        template::resolve(&self.clients, provisioning).await
     }
 
     /// The name keeps it single within a zone, however long the request's ID is remembered.
@@ -98,14 +98,15 @@ impl Cloud for Gce {
         };
         ended(self.settle("launch", &id).await?)?;
         match self.get(&id).await? {
-            Some(other) if other.labels.get(MACHINE_TAG) != Some(&order.mark) => Err(Fault::Refused(
-                Reason::NameTaken.note(format!("There is another instance {id}. Delete this machine.")),
+            Some(other) if other.labels.get(MACHINE_TAG) != Some(&order.mark) => Err(Fault::Retryable(
+                Reason::NameTaken.message(format!("There is another instance {id}. Delete this machine.")),
             )),
             Some(own) if instance::is_created(&own) => Ok(id),
             Some(_) => Err(Fault::busy("Creating the instance.", POLL_SECONDS)),
             None => {
                 let request_id = Uuid::new_v5(&Uuid::NAMESPACE_OID, order.idempotency_key().as_bytes());
-                let request = self.clients.instances.insert().set_project(&self.project).set_zone(&order.launch.place);
+                let request =
+                    self.clients.instances.insert().set_project(&self.project).set_zone(&order.launch.failure_domain);
                 let request = request.set_request_id(request_id).set_body(instance::body(order)?);
                 ended(self.follow("launch", &id, request.send().await.map_err(fault)?)?).map(|()| id)
             }

@@ -9,9 +9,9 @@ use winpool_api::launch::{Site, Template};
 use winpool_api::platform::gcp::Gcp;
 use winpool_api::platform::{PlatformKind, Tag};
 use winpool_api::version::WindowsVersion;
-use winpool_api::{Note, Reason};
 use winpool_cloud::{Cause, Fault, distinct, hosted_platform, merged};
-use winpool_provider::Wish;
+use winpool_model::{Reason, StatusMessage};
+use winpool_provider::ProvisionRequest;
 
 /// Machines store it, so a field may be added but never renamed.
 #[derive(Serialize, Deserialize)]
@@ -33,16 +33,16 @@ struct Hosted {
     resource_labels: Vec<Tag>,
 }
 
-pub fn site(wish: &Wish) -> Result<(Site, Vec<Tag>), Note> {
-    let Hosted { project, region, resource_labels, .. } = hosted_platform(wish, PlatformKind::Gcp)?;
-    let own = wish.pool.platform.gcp.iter().flat_map(|gcp| gcp.resource_labels.clone().unwrap_or_default());
+pub fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+    let Hosted { project, region, resource_labels, .. } = hosted_platform(provisioning, PlatformKind::Gcp)?;
+    let own = provisioning.pool.platform.gcp.iter().flat_map(|gcp| gcp.resource_labels.clone().unwrap_or_default());
     Ok((Site { project, region, ..Default::default() }, merged(resource_labels.into_iter().chain(own))))
 }
 
-pub async fn resolve(clients: &Clients, wish: &Wish<'_>) -> Result<Template, Fault> {
-    let hosted: Hosted = hosted_platform(wish, PlatformKind::Gcp)?;
-    let settings = wish.pool.platform.fixed_part().gcp.unwrap_or_default();
-    let year = wish.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT).year();
+pub async fn resolve(clients: &Clients, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
+    let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Gcp)?;
+    let settings = provisioning.pool.platform.fixed_part().gcp.unwrap_or_default();
+    let year = provisioning.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT).year();
     let wanted = settings
         .image
         .clone()
@@ -53,10 +53,10 @@ pub async fn resolve(clients: &Clients, wish: &Wish<'_>) -> Result<Template, Fau
         None => only_subnet(clients, &hosted).await?,
     };
     let given = settings.network_tags.iter().flatten().map(|tag| tag.0.clone());
-    let network_tags = distinct([format!("{}-worker", wish.hosted.spec.infra_id)].into_iter().chain(given));
+    let network_tags = distinct([format!("{}-worker", provisioning.hosted.spec.infra_id)].into_iter().chain(given));
     Ok(Template {
         image: image(clients, &hosted.project, &wanted).await?,
-        places: zones(clients, &hosted, &settings).await?,
+        failure_domains: zones(clients, &hosted, &settings).await?,
         parameters: json!(Parameters { settings, subnet, network_tags }).to_string(),
         ..Default::default()
     })
@@ -86,9 +86,9 @@ async fn zones(clients: &Clients, hosted: &Hosted, settings: &Gcp) -> Result<Vec
     all.sort();
     let given = distinct(settings.zone.iter().chain(settings.zones.iter().flatten()).map(|zone| zone.0.clone()));
     match given.iter().find(|zone| !all.contains(zone)) {
-        Some(zone) => Err(Fault::Refused(
+        Some(zone) => Err(Fault::Retryable(
             Reason::InvalidPlatformConfig
-                .note(format!("The cluster's region has no zone {zone}. Choose from {}.", all.join(", "))),
+                .message(format!("The cluster's region has no zone {zone}. Choose from {}.", all.join(", "))),
         )),
         None => Ok(if given.is_empty() { all } else { given }),
     }
@@ -113,7 +113,7 @@ async fn only_subnet(clients: &Clients, hosted: &Hosted) -> Result<String, Fault
     }
     match &names[..] {
         [only] => Ok(format!("projects/{}/regions/{}/subnetworks/{only}", hosted.project, hosted.region)),
-        _ => Err(Fault::Refused(Reason::InvalidPlatformConfig.note(format!(
+        _ => Err(Fault::Retryable(Reason::InvalidPlatformConfig.message(format!(
             "The network {network} has {} subnets for instances in the region. Set platform.gcp.subnet. {}",
             names.len(),
             names.join(", ")

@@ -5,15 +5,15 @@ use kube::{Api, Client};
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::collections::HashMap;
-use winpool_api::hosted::control_plane_namespace;
 use winpool_api::launch::Site;
 use winpool_api::platform::PlatformKind;
 use winpool_api::pool::PoolSpec;
-use winpool_api::{Note, Reason};
 use winpool_cloud::hosted_platform;
-use winpool_cloud::objects::{Place, if_any};
+use winpool_cloud::objects::{TargetNamespace, if_any};
+use winpool_model::hosted::control_plane_namespace;
+use winpool_model::{Reason, StatusMessage};
 use winpool_net::kubeconfig;
-use winpool_provider::{Error, Wish};
+use winpool_provider::{Error, ProvisionRequest};
 
 /// A kubeconfig, and its client.
 type Connection = (Vec<u8>, Client);
@@ -25,10 +25,10 @@ pub struct Infrastructure {
 }
 
 /// The one namespace that the cluster's cloud controller manager looks in.
-pub fn site(wish: &Wish) -> Result<Site, Note> {
-    let platform: Value = hosted_platform(wish, PlatformKind::KubeVirt)?;
+pub fn site(provisioning: &ProvisionRequest) -> Result<Site, StatusMessage> {
+    let platform: Value = hosted_platform(provisioning, PlatformKind::KubeVirt)?;
     let text = |pointer| platform.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_string();
-    let own = || control_plane_namespace(wish.namespace, &wish.pool.cluster_name.0);
+    let own = || control_plane_namespace(provisioning.namespace, &provisioning.pool.cluster_name.0);
     let secret = text("/credentials/infraKubeConfigSecret/name");
     Ok(Site {
         // Without a kubeconfig of its own, a cluster could otherwise use the controller's rights in any namespace.
@@ -40,12 +40,12 @@ pub fn site(wish: &Wish) -> Result<Site, Note> {
 }
 
 /// A machine can be written by hand. The controller's own rights serve only the control plane that its pool has proven.
-pub fn check_site(site: &Site, pool_namespace: &str, pool: &PoolSpec) -> Result<(), Note> {
+pub fn check_site(site: &Site, pool_namespace: &str, pool: &PoolSpec) -> Result<(), StatusMessage> {
     let is_own = pool.platform.kind == PlatformKind::KubeVirt
         && site.namespace == control_plane_namespace(pool_namespace, &pool.cluster_name.0);
     if site.credentials_secret.is_empty() && !is_own {
         return Err(Reason::ValidationFailed
-            .note("Its launch names a namespace that is not its cluster's. Delete this machine."));
+            .message("Its launch names a namespace that is not its cluster's. Delete this machine."));
     }
     Ok(())
 }
@@ -55,10 +55,10 @@ impl Infrastructure {
         Self { management, external: Mutex::default() }
     }
 
-    pub async fn place(&self, pool_namespace: &str, site: &Site) -> Result<Place, Error> {
+    pub async fn target(&self, pool_namespace: &str, site: &Site) -> Result<TargetNamespace, Error> {
         let is_external = !site.credentials_secret.is_empty();
         let client = if is_external { self.connect(pool_namespace, site).await? } else { self.management.clone() };
-        Ok(Place { client, namespace: site.namespace.clone(), tenant: pool_namespace.into() })
+        Ok(TargetNamespace { client, namespace: site.namespace.clone(), tenant: pool_namespace.into() })
     }
 
     async fn connect(&self, namespace: &str, site: &Site) -> Result<Client, Error> {
@@ -66,14 +66,14 @@ impl Infrastructure {
         let secret = if_any(Api::<Secret>::namespaced(self.management.clone(), namespace).get(name).await)?;
         let missing = || format!("The HostedCluster's Secret {name} with the entry {entry} does not exist. Create it.");
         let bytes = secret.and_then(|secret| secret.data?.remove(entry));
-        let bytes = bytes.ok_or_else(|| Error::Refused(Reason::SecretNotFound.note(missing())))?.0;
+        let bytes = bytes.ok_or_else(|| Error::Retryable(Reason::SecretNotFound.message(missing())))?.0;
         let key = (namespace.to_string(), name.clone());
         if let Some((_, client)) = self.external.lock().get(&key).filter(|(kept, _)| *kept == bytes) {
             return Ok(client.clone());
         }
         let invalid = |fault: &str| {
-            Error::Refused(
-                Reason::InvalidSecret.note(format!("The kubeconfig in the Secret {name} {fault}. Correct it.")),
+            Error::Retryable(
+                Reason::InvalidSecret.message(format!("The kubeconfig in the Secret {name} {fault}. Correct it.")),
             )
         };
         let client = Client::try_from(kubeconfig::config(&bytes).await.map_err(invalid)?);

@@ -3,8 +3,8 @@
 use crate::manifest::MAIN_INTERFACE;
 use serde_json::Value;
 use std::net::{IpAddr, Ipv6Addr};
-use winpool_api::address::is_forbidden;
-use winpool_api::{Note, Reason};
+use winpool_model::address::is_forbidden;
+use winpool_model::{Reason, StatusMessage};
 
 const MAX_ADDRESSES: usize = 64;
 const VOLUME_ERRORS: [&str; 6] =
@@ -43,7 +43,7 @@ fn conditions(object: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// Why a VM does not run.
-pub fn obstacle(name: &str, vm: &Value, volume: &Value) -> Note {
+pub fn obstacle(name: &str, vm: &Value, volume: &Value) -> StatusMessage {
     let message = |condition: Option<&Value>| {
         condition.and_then(|found| found["message"].as_str()).unwrap_or_default().to_string()
     };
@@ -79,10 +79,10 @@ pub fn obstacle(name: &str, vm: &Value, volume: &Value) -> Note {
         _ => {
             let phase = volume["status"]["phase"].as_str().unwrap_or("not there yet");
             return Reason::Provisioning
-                .note(format!("The VirtualMachine {name} is {state}, and its disk is {phase}."));
+                .message(format!("The VirtualMachine {name} is {state}, and its disk is {phase}."));
         }
     };
-    reason.note(format!("The VirtualMachine {name} {remedy}. {}", message(said)).trim_end())
+    reason.message(format!("The VirtualMachine {name} {remedy}. {}", message(said)).trim_end())
 }
 
 #[cfg(test)]
@@ -105,7 +105,7 @@ mod tests {
             let vm =
                 json!({"spec": {"runStrategy": "Always"}, "status": {"printableStatus": state, "conditions": own}});
             let note = obstacle("a", &vm, &json!({"status": {"conditions": of_volume}}));
-            assert_eq!((note.reason, note.message.ends_with("Said.")), (reason, reason.is_trouble()), "{note}");
+            assert_eq!((note.reason, note.message.ends_with("Said.")), (reason, reason.needs_attention()), "{note}");
         }
     }
 

@@ -6,8 +6,8 @@ use kube::api::DynamicObject;
 use kube::core::{Selector, SelectorExt};
 use serde_json::Value;
 use std::net::Ipv4Addr;
-use winpool_api::facts::Size;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::Size;
+use winpool_model::{Reason, StatusMessage};
 
 /// Label by which a host admits the pools of another namespace.
 pub const ALLOWED_NAMESPACE: &str = "winpool.io/allowed-namespace";
@@ -72,7 +72,7 @@ pub fn choose<'a>(
     hosts: &'a [DynamicObject],
     selector: &Selector,
     pool_namespace: &str,
-) -> Result<&'a DynamicObject, Note> {
+) -> Result<&'a DynamicObject, StatusMessage> {
     let admits = |host: &&DynamicObject| {
         [host.metadata.namespace.as_ref(), host.labels().get(ALLOWED_NAMESPACE)]
             .into_iter()
@@ -91,8 +91,10 @@ pub fn choose<'a>(
         ),
     };
     let none = || {
-        Reason::InsufficientHosts
-            .note(format!("Of {} BareMetalHosts that match hostSelector, none is available. {remedy}.", matching.len()))
+        Reason::InsufficientHosts.message(format!(
+            "Of {} BareMetalHosts that match hostSelector, none is available. {remedy}.",
+            matching.len()
+        ))
     };
     usable.into_iter().min_by_key(|host| (error(host).is_some(), host.annotations().get(CLAIMED_AT))).ok_or_else(none)
 }
@@ -103,12 +105,12 @@ pub fn error(host: &DynamicObject) -> Option<String> {
 }
 
 /// Why Windows is not on it yet. The operator tries a few times by itself, and clears its error when it does.
-pub fn unprovisioned(host: &DynamicObject) -> Option<Note> {
+pub fn unprovisioned(host: &DynamicObject) -> Option<StatusMessage> {
     let has_failed = host.data["status"]["provisioningFailCount"].as_u64().is_some_and(|count| count > 0);
     let cause = error(host).or(has_failed.then(|| "Its Events say why.".into()));
     let note = match cause {
-        None => Reason::Provisioning.note(format!("Writing the image to {}, which is {}.", title(host), state(host))),
-        Some(cause) => Reason::ProvisioningFailed.note(format!(
+        None => Reason::Provisioning.message(format!("Writing the image to {}, which is {}.", title(host), state(host))),
+        Some(cause) => Reason::ProvisioningFailed.message(format!(
             "The image could not be written to {}. Check its url and checksum, or delete this machine to try another host. {cause}",
             title(host)
         )),
@@ -117,11 +119,12 @@ pub fn unprovisioned(host: &DynamicObject) -> Option<Note> {
 }
 
 /// Why it no longer runs what was written to it. A status that a restore has dropped is no such sign.
-pub fn end(host: &DynamicObject) -> Option<Note> {
+pub fn end(host: &DynamicObject) -> Option<StatusMessage> {
     let is_over = host.metadata.deletion_timestamp.is_some()
         || host.data["spec"]["image"].is_null()
         || state(host) == "deprovisioning";
-    is_over.then(|| Reason::HostLost.note(format!("{} is being deleted or erased, and will be replaced.", title(host))))
+    is_over
+        .then(|| Reason::HostLost.message(format!("{} is being deleted or erased, and will be replaced.", title(host))))
 }
 
 #[cfg(test)]

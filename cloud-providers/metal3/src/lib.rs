@@ -12,14 +12,16 @@ use kube::{Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
-use winpool_api::facts::{Instance, PowerChange, PowerSwitch, Size, Tagged};
+use winpool_api::WindowsMachine;
 use winpool_api::host::Leftovers;
 use winpool_api::launch::{MACHINE_TAG, OWNER_TAG, Site, Template};
 use winpool_api::platform::{Tag, metal3};
 use winpool_api::pool::PoolSpec;
-use winpool_api::{Note, Reason, WindowsMachine};
-use winpool_cloud::objects::{self, Kind, Place, TENANT_LABEL, failed, has_mark, if_any, launch_of};
-use winpool_provider::{Error, Factory, Provider, Wish};
+use winpool_cloud::objects::{self, Kind, TENANT_LABEL, TargetNamespace, failed, has_mark, if_any, launch_of};
+use winpool_model::facts::{Instance, PowerChange, PowerSwitch, Size, Tagged};
+use winpool_model::launch::LaunchExt;
+use winpool_model::{Reason, StatusMessage};
+use winpool_provider::{Error, Factory, Provider, ProvisionRequest};
 
 const HOST: Kind = ("metal3.io", "v1alpha1", "BareMetalHost");
 
@@ -37,13 +39,13 @@ struct Parameters {
     machine_networks: Vec<Ipv4Net>,
 }
 
-fn settings(pool: &PoolSpec) -> Result<&metal3::Metal3, Note> {
-    pool.platform.metal3.as_ref().ok_or_else(|| Reason::InvalidPlatformConfig.note("Give platform.metal3."))
+fn settings(pool: &PoolSpec) -> Result<&metal3::Metal3, StatusMessage> {
+    pool.platform.metal3.as_ref().ok_or_else(|| Reason::InvalidPlatformConfig.message("Give platform.metal3."))
 }
 
-fn selector(pool: &PoolSpec) -> Result<Selector, Note> {
+fn selector(pool: &PoolSpec) -> Result<Selector, StatusMessage> {
     Selector::try_from(settings(pool)?.host_selector.clone())
-        .map_err(|error| Reason::ValidationFailed.note(format!("Correct platform.metal3.hostSelector: {error}.")))
+        .map_err(|error| Reason::ValidationFailed.message(format!("Correct platform.metal3.hostSelector: {error}.")))
 }
 
 fn provider_id(host: &DynamicObject) -> String {
@@ -52,42 +54,42 @@ fn provider_id(host: &DynamicObject) -> String {
 }
 
 /// Labels outlive a claim that a person has taken away, so the consumer must agree.
-fn is_ours(place: &Place, host: &DynamicObject) -> bool {
+fn is_ours(target: &TargetNamespace, host: &DynamicObject) -> bool {
     let consumer = &host.data["spec"]["consumerRef"];
-    consumer["kind"] == "WindowsMachine" && consumer["namespace"] == place.tenant
+    consumer["kind"] == "WindowsMachine" && consumer["namespace"] == target.tenant
 }
 
 /// It fails if anyone has changed the host since it was read.
-async fn write(place: &Place, host: &DynamicObject, mut change: Value) -> Result<DynamicObject, Error> {
+async fn write(target: &TargetNamespace, host: &DynamicObject, mut change: Value) -> Result<DynamicObject, Error> {
     change["metadata"]["resourceVersion"] = json!(host.resource_version());
     let strictly = PatchParams::default().validation_strict();
-    place.api(HOST).patch(&host.name_any(), &strictly, &Patch::Merge(change)).await.map_err(failed)
+    target.api(HOST).patch(&host.name_any(), &strictly, &Patch::Merge(change)).await.map_err(failed)
 }
 
-async fn held(place: &Place, mark: &str) -> Result<Option<DynamicObject>, Error> {
-    Ok(place.list(HOST, &format!("{MACHINE_TAG}={mark}")).await?.into_iter().find(|host| is_ours(place, host)))
+async fn held(target: &TargetNamespace, mark: &str) -> Result<Option<DynamicObject>, Error> {
+    Ok(target.list(HOST, &format!("{MACHINE_TAG}={mark}")).await?.into_iter().find(|host| is_ours(target, host)))
 }
 
 /// The claim stays until the disk has been cleaned, so that nobody takes a host that is still a node.
-async fn release(place: &Place, mark: &str) -> Result<(), Error> {
-    let Some(mut host) = held(place, mark).await? else { return place.delete_boot_secret(mark).await };
+async fn release(target: &TargetNamespace, mark: &str) -> Result<(), Error> {
+    let Some(mut host) = held(target, mark).await? else { return target.delete_boot_secret(mark).await };
     if !host.data["spec"]["image"].is_null() {
         let stays_on = host.data["spec"]["disablePowerOff"] == true;
         let erase = json!({"spec": {"image": null, "userData": null, "metaData": null, "online": stays_on}});
-        host = write(place, &host, erase).await?;
+        host = write(target, &host, erase).await?;
     }
     if !host::is_available(&host) && host.metadata.deletion_timestamp.is_none() {
         let title = host::title(&host);
-        return Err(Error::Refused(match host::error(&host) {
+        return Err(Error::Retryable(match host::error(&host) {
             Some(cause) => {
-                Reason::ProvisioningFailed.note(format!("{title} is not clean yet. Mend it, or delete it. {cause}"))
+                Reason::ProvisioningFailed.message(format!("{title} is not clean yet. Mend it, or delete it. {cause}"))
             }
-            None => Reason::Cleaning.note(format!("Waiting for {title} to be cleaned.")),
+            None => Reason::Cleaning.message(format!("Waiting for {title} to be cleaned.")),
         }));
     }
-    place.delete_boot_secret(mark).await?;
+    target.delete_boot_secret(mark).await?;
     let unclaim = json!({"metadata": {"labels": {OWNER_TAG: null, MACHINE_TAG: null, TENANT_LABEL: null}}, "spec": {"consumerRef": null}});
-    write(place, &host, unclaim).await.map(drop)
+    write(target, &host, unclaim).await.map(drop)
 }
 
 impl Metal3 {
@@ -95,21 +97,26 @@ impl Metal3 {
         Self { client, claiming: Mutex::default() }
     }
 
-    fn place(&self, tenant: &str, site: &Site) -> Place {
-        Place { client: self.client.clone(), namespace: site.namespace.clone(), tenant: tenant.into() }
+    fn target(&self, tenant: &str, site: &Site) -> TargetNamespace {
+        TargetNamespace { client: self.client.clone(), namespace: site.namespace.clone(), tenant: tenant.into() }
     }
 
-    fn place_of(&self, machine: &WindowsMachine) -> Result<Place, Error> {
-        Ok(self.place(&machine.namespace().unwrap_or_default(), &launch_of(machine)?.site))
+    fn place_of(&self, machine: &WindowsMachine) -> Result<TargetNamespace, Error> {
+        Ok(self.target(&machine.namespace().unwrap_or_default(), &launch_of(machine)?.site))
     }
 
-    async fn claim(&self, place: &Place, machine: &WindowsMachine, pool: &PoolSpec) -> Result<DynamicObject, Error> {
+    async fn claim(
+        &self,
+        target: &TargetNamespace,
+        machine: &WindowsMachine,
+        pool: &PoolSpec,
+    ) -> Result<DynamicObject, Error> {
         let (launch, namespace) = (launch_of(machine)?, machine.namespace().unwrap_or_default());
         let selector = selector(pool)?;
         let _claiming = self.claiming.lock().await;
-        let hosts = place.list(HOST, "").await?;
+        let hosts = target.list(HOST, "").await?;
         // A request whose answer was lost may have arrived since the last look.
-        if let Some(host) = hosts.iter().find(|host| is_ours(place, host) && has_mark(*host, &machine.mark())) {
+        if let Some(host) = hosts.iter().find(|host| is_ours(target, host) && has_mark(*host, &machine.mark())) {
             return Ok(host.clone());
         }
         let host = host::choose(&hosts, &selector, &namespace)?;
@@ -118,14 +125,14 @@ impl Metal3 {
             // cloudbase-init reads only this key, and the operator sets only others.
             ("metaData".into(), json!({"hostname": machine.name_any()}).to_string()),
         ];
-        place.keep_boot_secret(machine, entries.into()).await?;
-        let secret = json!({"name": objects::boot_secret_name(&machine.mark()), "namespace": place.namespace});
+        target.keep_boot_secret(machine, entries.into()).await?;
+        let secret = json!({"name": objects::boot_secret_name(&machine.mark()), "namespace": target.namespace});
         let consumer = json!({"apiVersion": "winpool.io/v1alpha1", "kind": "WindowsMachine", "namespace": namespace, "name": machine.name_any()});
         let claim = json!({
             "metadata": {"labels": objects::labels(machine, launch), "annotations": {CLAIMED_AT: format!("{:.0}", Timestamp::now())}},
             "spec": {"consumerRef": consumer, "online": true, "image": launch.parameters::<Parameters>()?.image, "userData": secret, "metaData": secret},
         });
-        write(place, host, claim).await
+        write(target, host, claim).await
     }
 }
 
@@ -133,22 +140,22 @@ impl Metal3 {
 impl Provider for Metal3 {
     /// It succeeds only once the image is written, so that writing does not count against the join's time.
     async fn create(&self, machine: &WindowsMachine, pool: &PoolSpec) -> Result<String, Error> {
-        let place = self.place_of(machine)?;
-        let host = match held(&place, &machine.mark()).await? {
+        let target = self.place_of(machine)?;
+        let host = match held(&target, &machine.mark()).await? {
             Some(host) => host,
-            None => self.claim(&place, machine, pool).await?,
+            None => self.claim(&target, machine, pool).await?,
         };
         if host.data["spec"]["image"].is_null() || host.metadata.deletion_timestamp.is_some() {
-            release(&place, &machine.mark()).await?;
-            return Err(Error::Spent(Reason::HostLost.note(format!("{} was taken away.", host::title(&host)))));
+            release(&target, &machine.mark()).await?;
+            return Err(Error::Terminal(Reason::HostLost.message(format!("{} was taken away.", host::title(&host)))));
         }
-        host::unprovisioned(&host).map_or(Ok(host.name_any()), |note| Err(Error::Refused(note)))
+        host::unprovisioned(&host).map_or(Ok(host.name_any()), |note| Err(Error::Retryable(note)))
     }
 
     async fn get(&self, machine: &WindowsMachine, id: &str) -> Result<Option<Instance>, Error> {
-        let (launch, place) = (launch_of(machine)?, self.place_of(machine)?);
-        let found = if_any(place.api(HOST).get(id).await)?;
-        let Some(host) = found.filter(|host| is_ours(&place, host) && has_mark(host, &machine.mark())) else {
+        let (launch, target) = (launch_of(machine)?, self.place_of(machine)?);
+        let found = if_any(target.api(HOST).get(id).await)?;
+        let Some(host) = found.filter(|host| is_ours(&target, host) && has_mark(host, &machine.mark())) else {
             return Ok(None);
         };
         let recorded = || Some(machine.spec.node.as_ref()?.address.clone());
@@ -156,7 +163,7 @@ impl Provider for Metal3 {
         let unknown =
             || format!("{} has no known address. Give one in its annotation {}.", host::title(&host), host::ADDRESS);
         Ok(Some(Instance {
-            obstacle: address.is_none().then(|| Reason::ProvisioningFailed.note(unknown())),
+            obstacle: address.is_none().then(|| Reason::ProvisioningFailed.message(unknown())),
             switch: if host.data["spec"]["disablePowerOff"] == true {
                 PowerSwitch::None
             } else {
@@ -168,30 +175,31 @@ impl Provider for Metal3 {
     }
 
     async fn delete(&self, machine: &WindowsMachine, _: Option<&Leftovers>) -> Result<(), Error> {
-        let Ok(place) = self.place_of(machine) else { return Ok(()) };
-        release(&place, &machine.mark()).await
+        let Ok(target) = self.place_of(machine) else { return Ok(()) };
+        release(&target, &machine.mark()).await
     }
 
     async fn power(&self, machine: &WindowsMachine, change: PowerChange) -> Result<(), Error> {
-        let (place, on) = (self.place_of(machine)?, change != PowerChange::Off);
-        let host =
-            held(&place, &machine.mark()).await?.ok_or_else(|| Reason::HostLost.note("Its BareMetalHost is gone."))?;
+        let (target, on) = (self.place_of(machine)?, change != PowerChange::Off);
+        let host = held(&target, &machine.mark())
+            .await?
+            .ok_or_else(|| Reason::HostLost.message("Its BareMetalHost is gone."))?;
         if host.data["spec"]["online"] != on {
-            write(&place, &host, json!({"spec": {"online": on}})).await?;
+            write(&target, &host, json!({"spec": {"online": on}})).await?;
         } else if host.data["status"]["poweredOn"] == on {
             return Ok(());
         }
         let failed =
-            |cause| Reason::ProvisioningFailed.note(format!("Check the BMC of {}. {cause}", host::title(&host)));
-        Err(host::error(&host).map_or(Reason::Provisioning.note("Waiting for its power to change."), failed).into())
+            |cause| Reason::ProvisioningFailed.message(format!("Check the BMC of {}. {cause}", host::title(&host)));
+        Err(host::error(&host).map_or(Reason::Provisioning.message("Waiting for its power to change."), failed).into())
     }
 
-    async fn size(&self, wish: &Wish<'_>) -> Result<Option<Size>, Error> {
-        let place = self.place(wish.namespace, &self.site(wish)?.0);
-        let (hosts, selector) = (place.list(HOST, "").await?, selector(wish.pool)?);
+    async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
+        let target = self.target(provisioning.namespace, &self.site(provisioning)?.0);
+        let (hosts, selector) = (target.list(HOST, "").await?, selector(provisioning.pool)?);
         // With none free, the next is a spare.
-        let claimed = || hosts.iter().find(|host| is_ours(&place, host) && selector.matches(host.labels()));
-        Ok(host::choose(&hosts, &selector, wish.namespace).ok().or_else(claimed).and_then(host::size))
+        let claimed = || hosts.iter().find(|host| is_ours(&target, host) && selector.matches(host.labels()));
+        Ok(host::choose(&hosts, &selector, provisioning.namespace).ok().or_else(claimed).and_then(host::size))
     }
 
     fn factory(&self) -> Option<&dyn Factory> {
@@ -201,23 +209,24 @@ impl Provider for Metal3 {
 
 #[async_trait]
 impl Factory for Metal3 {
-    fn site(&self, wish: &Wish) -> Result<(Site, Vec<Tag>), Note> {
-        let namespace = settings(wish.pool)?.host_namespace.as_ref().map_or(wish.namespace, |given| &given.0);
+    fn site(&self, provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+        let namespace =
+            settings(provisioning.pool)?.host_namespace.as_ref().map_or(provisioning.namespace, |given| &given.0);
         Ok((Site { namespace: namespace.into(), ..Default::default() }, vec![]))
     }
 
-    async fn resolve(&self, wish: &Wish<'_>, site: &Site) -> Result<Template, Error> {
-        self.place(wish.namespace, site).check_installed(HOST, "Metal3's Bare Metal Operator").await?;
-        let given = &settings(wish.pool)?.image;
+    async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
+        self.target(provisioning.namespace, site).check_installed(HOST, "Metal3's Bare Metal Operator").await?;
+        let given = &settings(provisioning.pool)?.image;
         // Without a type, the operator would take it for MD5.
         let (checksum, kind) = (given.checksum.0.to_lowercase(), format!("sha{}", given.checksum.0.len() * 4));
-        let networks = wish.hosted.spec.networking.machine_network.iter();
+        let networks = provisioning.hosted.spec.networking.machine_network.iter();
         let parameters = Parameters {
             image: json!({"url": given.url, "checksum": checksum, "checksumType": kind, "format": given.format}),
             machine_networks: networks.filter_map(|entry| entry.cidr.parse().ok()).collect(),
         };
-        let (image, places) = (format!("{kind}:{checksum}"), vec![site.namespace.clone()]);
-        Ok(Template { image, places, parameters: json!(parameters).to_string(), ..Default::default() })
+        let (image, failure_domains) = (format!("{kind}:{checksum}"), vec![site.namespace.clone()]);
+        Ok(Template { image, failure_domains, parameters: json!(parameters).to_string(), ..Default::default() })
     }
 
     fn takes_host_key(&self) -> bool {
@@ -233,13 +242,13 @@ impl Factory for Metal3 {
             created: host.annotations().get(CLAIMED_AT).and_then(|at| at.parse().ok()),
             ..objects::tagged(host, provider_id(host))
         };
-        let place = self.place(namespace, site);
-        Ok(place.list(HOST, OWNER_TAG).await?.iter().filter(|host| is_ours(&place, host)).map(claimed).collect())
+        let target = self.target(namespace, site);
+        Ok(target.list(HOST, OWNER_TAG).await?.iter().filter(|host| is_ours(&target, host)).map(claimed).collect())
     }
 
     async fn discard(&self, namespace: &str, site: &Site, vm: &Tagged) -> Result<(), Error> {
-        match release(&self.place(namespace, site), &vm.mark).await {
-            Err(Error::Refused(wait)) if !wait.reason.is_trouble() => Ok(()),
+        match release(&self.target(namespace, site), &vm.mark).await {
+            Err(Error::Retryable(wait)) if !wait.reason.needs_attention() => Ok(()),
             other => other,
         }
     }

@@ -61,17 +61,6 @@ impl HostKind {
     }
 }
 
-/// An existing host that a pool's selector matches.
-#[derive(Clone, Debug, PartialEq)]
-pub struct SelectedHost {
-    /// `None` until it has been inspected.
-    pub kind: Option<HostKind>,
-    /// A machine's name.
-    pub claimed_by: Option<String>,
-    /// The pool could claim it now, or once it has been powered on.
-    pub is_available: bool,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WarmPool {
     /// How many machines, up to 100, wait beside the nodes.

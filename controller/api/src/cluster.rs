@@ -1,14 +1,12 @@
 //! `WindowsCluster`.
 
 use crate::automation::MaintenanceWindow;
-use crate::facts::{Jump, Login};
 use crate::host::ssh_port;
-use crate::keys;
 use crate::settings::{ContentSource, Proxy};
 use crate::text::{
     AddressText, CidrText, EndpointText, Ipv4Text, LabelValue, LocalReference, ObjectName, label_map_rules,
 };
-use kube::{CustomResource, ResourceExt};
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -135,22 +133,6 @@ pub struct JumpHost {
     /// Its public key. Unset, the first key seen is trusted and any other is refused.
     #[schemars(length(max = 8192))]
     pub host_key: Option<String>,
-}
-
-impl WindowsCluster {
-    pub fn jump(&self) -> Option<Jump> {
-        let host = self.spec.ssh.as_ref()?.jump_host.as_ref()?;
-        let given = host.host_key.as_ref().filter(|key| !key.trim().is_empty());
-        let login = Login {
-            address: host.address.0.clone(),
-            port: host.port,
-            user: host.user.trim().into(),
-            secret: host.credentials_secret.name.0.clone(),
-            host_key: given.or(self.annotations().get(keys::HOST_KEY)).cloned(),
-            jump: None,
-        };
-        Some(Jump { cluster: self.name_any(), login })
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,5 @@
 //! `WindowsHost`.
 
-use crate::facts::{Login, Power};
 use crate::keys;
 use crate::machine::NodeIdentity;
 use crate::text::{AddressText, DurationText, Ipv4Text, LocalReference, NodeName, ObjectName, checked_text};
@@ -91,6 +90,14 @@ pub struct Bmc {
     /// How long both SSH and the kubelet of a claimed host must be silent before it is power-cycled. Default 20m; 0 for
     /// never.
     pub power_cycle_after: Option<DurationText>,
+}
+
+/// What a host's BMC says.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Power {
+    On,
+    Off,
+    Changing,
 }
 
 /// A machine's request to power on a free host, so that it can be inspected and claimed.
@@ -192,17 +199,6 @@ impl WindowsHost {
 
     pub fn login_secret(&self) -> &String {
         self.annotations().get(keys::LOGIN_SECRET).unwrap_or(&self.spec.credentials_secret.name.0)
-    }
-
-    pub fn login(&self) -> Login {
-        Login {
-            address: self.spec.address.0.clone(),
-            port: self.spec.port,
-            user: self.spec.user.trim().into(),
-            secret: self.login_secret().clone(),
-            host_key: self.pinned_key().map(String::from),
-            jump: None,
-        }
     }
 
     pub fn conditions(&self) -> &[Condition] {

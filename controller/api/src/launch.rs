@@ -1,10 +1,8 @@
 //! All that it takes to create, find and delete one VM, also after its pool and its cluster have gone.
 
 use crate::platform::Tag;
-use crate::{Note, Reason};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The tag that holds [`Launch::owner`].
@@ -13,16 +11,6 @@ pub const OWNER_TAG: &str = "winpool-owner";
 pub const MACHINE_TAG: &str = "winpool-machine";
 /// What the first-boot script prints before the host's key, and the guest attribute that it writes the key to.
 pub const HOST_KEY_LABEL: &str = "winpool/host-key";
-
-/// A platform refuses for these before it looks at the idempotency key. Such a request makes no VM, and says nothing of
-/// an earlier one whose answer was lost.
-pub const UNREAD_REQUEST: [Reason; 5] = [
-    Reason::SecretNotFound,
-    Reason::InvalidSecret,
-    Reason::CredentialsRejected,
-    Reason::PermissionDenied,
-    Reason::Throttled,
-];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -46,12 +34,14 @@ pub struct Launch {
     /// The first-boot script, until it has run. It holds no secret.
     pub first_boot: Option<String>,
     /// The subnet or zone of this attempt.
-    pub place: String,
+    #[serde(rename = "place")]
+    pub failure_domain: String,
     /// Part of the idempotency key. It rises only once the last attempt is known to have left nothing.
     #[schemars(range(max = 1_000_000_000))]
     pub attempt: u32,
     /// A request may have been sent whose outcome is not known.
-    pub is_asked: bool,
+    #[serde(rename = "isAsked")]
+    pub create_requested: bool,
     /// Why the last attempt failed.
     pub refusal: Option<Refusal>,
     /// When the VM was seen to exist.
@@ -62,26 +52,8 @@ pub struct Launch {
 
 impl Launch {
     /// Whether the platform may have anything of it.
-    pub fn was_asked(&self) -> bool {
-        self.is_asked || self.refusal.is_some() || self.launched.is_some()
-    }
-
-    /// Whether the platform has refused every request, the last of them unread, and so has no VM of it.
-    pub fn was_turned_away(&self) -> bool {
-        let last = self.refusal.as_ref().and_then(|refusal| Note::stored(&refusal.reason, ""));
-        let was_unread = last.is_some_and(|last| UNREAD_REQUEST.contains(&last.reason));
-        was_unread && !self.is_asked && self.attempt == 0 && self.launched.is_none()
-    }
-
-    pub fn parameters<T: DeserializeOwned>(&self) -> Result<T, Note> {
-        serde_json::from_str(&self.template.parameters).map_err(|error| {
-            Reason::ValidationFailed.note(format!("Its launch is damaged ({error}). Delete this machine."))
-        })
-    }
-
-    pub fn first_boot(&self) -> Result<&str, Note> {
-        let spent = || Reason::ValidationFailed.note("Its first-boot script is gone. Delete this machine.");
-        self.first_boot.as_deref().ok_or_else(spent)
+    pub fn was_requested(&self) -> bool {
+        self.create_requested || self.refusal.is_some() || self.launched.is_some()
     }
 }
 
@@ -127,7 +99,8 @@ pub struct Template {
     /// The exact image.
     pub image: String,
     /// The subnets or zones.
-    pub places: Vec<String>,
+    #[serde(rename = "places")]
+    pub failure_domains: Vec<String>,
     /// The rest, as JSON in the provider's own form.
     pub parameters: String,
 }

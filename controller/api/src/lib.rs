@@ -1,15 +1,10 @@
-//! The `winpool.io/v1alpha1` kinds, and the facts that decisions are made from. No I/O.
+//! The `winpool.io/v1alpha1` kinds and their validation. No I/O.
 
-pub mod address;
 pub mod automation;
 pub mod cluster;
-pub mod condition;
-pub mod facts;
 pub mod host;
-pub mod hosted;
 pub mod keys;
 pub mod launch;
-pub mod ledger;
 pub mod machine;
 pub mod management;
 pub mod node;
@@ -17,11 +12,11 @@ pub mod platform;
 pub mod pool;
 pub mod release;
 pub mod settings;
+pub mod state;
 pub mod text;
 pub mod version;
 
 pub use cluster::WindowsCluster;
-pub use condition::{Note, Reason};
 pub use host::WindowsHost;
 pub use machine::WindowsMachine;
 pub use pool::WindowsNodePool;

@@ -47,7 +47,8 @@ pub struct MachineSpec {
     /// The platform that provides it.
     pub platform: PlatformKind,
     /// Random, and not a secret. It tells this machine from any other of its name, also after a restore.
-    pub token: String,
+    #[serde(rename = "token")]
+    pub nonce: String,
     /// How its VM is created. Unset on BareMetal.
     pub launch: Option<Launch>,
     /// On BareMetal, the least that its host must have for the pods that autoscaling added it for.
@@ -71,7 +72,8 @@ pub struct MachineSpec {
     /// Digest of the build and the images that it was warmed with.
     pub warmed: Option<String>,
     /// Set from before it is stopped until it runs again.
-    pub sleep: Option<Sleep>,
+    #[serde(rename = "sleep")]
+    pub power_state: Option<PowerState>,
     /// The last step of auto-repair.
     pub repair: Option<Repair>,
     /// The value of the pool's winpool.io/reboot that it has obeyed, or was created under.
@@ -113,8 +115,8 @@ pub struct Build {
     #[serde(default)]
     pub has_hyper_v: bool,
     /// It has a domain to leave or a script to run before it goes.
-    #[serde(default)]
-    pub has_farewell: bool,
+    #[serde(default, rename = "hasFarewell")]
+    pub has_removal_hooks: bool,
     /// Where its windows_exporter listens, if it has one.
     pub exporter_port: Option<u16>,
 }
@@ -126,23 +128,25 @@ pub struct Change {
     /// Set before the host is told to switch.
     pub switch: Option<Switch>,
     /// Unset for a join or an upgrade.
-    pub chore: Option<Chore>,
+    #[serde(rename = "chore")]
+    pub operation: Option<Operation>,
     /// What becomes warmed or rebootedFor once it is done.
-    pub occasion: Option<String>,
+    #[serde(rename = "occasion")]
+    pub trigger: Option<String>,
 }
 
 impl Change {
     pub fn to(build: &Build) -> Self {
-        Self { to: build.clone(), switch: None, chore: None, occasion: None }
+        Self { to: build.clone(), switch: None, operation: None, trigger: None }
     }
 
-    pub fn chore(build: &Build, chore: Chore, occasion: Option<&String>) -> Self {
-        Self { chore: Some(chore), occasion: occasion.cloned(), ..Self::to(build) }
+    pub fn operation(build: &Build, operation: Operation, trigger: Option<&String>) -> Self {
+        Self { operation: Some(operation), trigger: trigger.cloned(), ..Self::to(build) }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum Chore {
+pub enum Operation {
     Warm,
     Patch,
     Reboot,
@@ -150,14 +154,14 @@ pub enum Chore {
     RepairByRebooting,
 }
 
-impl Chore {
+impl Operation {
     pub fn is_repair(self) -> bool {
         matches!(self, Self::RepairByApplying | Self::RepairByRebooting)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum Sleep {
+pub enum PowerState {
     Stopping,
     Stopped,
 }
@@ -209,7 +213,8 @@ pub struct Failure {
     /// The revision that failed.
     pub revision: String,
     /// Unset for a join or an upgrade.
-    pub chore: Option<Chore>,
+    #[serde(rename = "chore")]
+    pub operation: Option<Operation>,
     /// Why.
     pub message: String,
     /// When.
@@ -266,17 +271,17 @@ impl Failure {
 impl WindowsMachine {
     /// The name on the host's owner marker.
     pub fn owner(&self) -> String {
-        format!("{}/{}/{}", self.namespace().unwrap_or_default(), self.name_any(), self.spec.token)
+        format!("{}/{}/{}", self.namespace().unwrap_or_default(), self.name_any(), self.spec.nonce)
     }
 
     /// What its VM is tagged with. Every cloud takes it as a value.
     pub fn mark(&self) -> String {
-        format!("{}-{}", self.name_any(), self.spec.token)
+        format!("{}-{}", self.name_any(), self.spec.nonce)
     }
 
     /// The ServiceAccount in the hosted cluster that this machine alone bootstraps with.
     pub fn bootstrap_account(&self) -> String {
-        format!("winpool-{}-{}", self.name_any(), self.spec.token)
+        format!("winpool-{}-{}", self.name_any(), self.spec.nonce)
     }
 
     pub fn is_deleting(&self) -> bool {

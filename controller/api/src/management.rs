@@ -1,7 +1,7 @@
 //! A pool's `management`, and what it comes to once defaults and percentages are applied.
 
 use crate::automation::{ImagePolicy, Patching, or_minutes};
-use crate::machine::Chore;
+use crate::machine::Operation;
 use crate::platform::PlatformKind;
 use crate::pool::PoolSpec;
 use crate::text::DurationText;
@@ -146,8 +146,8 @@ impl PoolSpec {
     }
 
     /// Installing updates and pulling images come on top.
-    pub fn change_limit(&self, is_upgrade: bool, chore: Option<Chore>) -> SignedDuration {
-        let is_long = matches!(chore, Some(Chore::Patch | Chore::Warm));
+    pub fn change_limit(&self, is_upgrade: bool, operation: Option<Operation>) -> SignedDuration {
+        let is_long = matches!(operation, Some(Operation::Patch | Operation::Warm));
         self.trial_limit(is_upgrade) + SignedDuration::from_hours(if is_long { 2 } else { 0 })
     }
 

@@ -135,7 +135,7 @@ pub enum Phase {
 
 impl Node {
     /// Whether even a VM that is about to be deleted has something to do first.
-    pub fn has_farewell(&self) -> bool {
+    pub fn has_removal_hooks(&self) -> bool {
         self.domain.is_some() || self.scripts.iter().flatten().any(|script| script.phase == Some(Phase::OnRemoval))
     }
 }

@@ -1,52 +1,10 @@
 //! `WindowsRelease`, and what one resolves to.
 
-use crate::facts::PodNetwork;
-use crate::platform::PlatformKind;
 use crate::text::{FileName, ImageText, KubeletVersion, LocalReference, ReleaseVersion, Sha256Text, UrlText};
-use crate::version::Version;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-
-pub const KUBELET: &str = "kubelet.exe";
-pub const KUBE_PROXY: &str = "kube-proxy.exe";
-pub const LOG_RUNNER: &str = "kube-log-runner.exe";
-pub const CONTAINERD: &str = "containerd.exe";
-pub const HYBRID_OVERLAY: &str = "hybrid-overlay-node.exe";
-pub const ECR_PROVIDER: &str = "ecr-credential-provider.exe";
-pub const AZURE_NODE_MANAGER: &str = "azure-cloud-node-manager.exe";
-pub const CSI_PROXY: &str = "csi-proxy.exe";
-pub const CRICTL: &str = "crictl.exe";
-pub const EXPORTER: &str = "windows_exporter.exe";
-
-pub const IMAGE_SCHEME: &str = "oci://";
-/// What every node needs.
-pub const CORE_FILES: [&str; 5] = [KUBELET, KUBE_PROXY, LOG_RUNNER, CONTAINERD, "containerd-shim-runhcs-v1.exe"];
-pub const FLANNELD: &str = "flanneld.exe";
-pub const CNI_FILES: [&str; 2] = ["host-local.exe", "win-overlay.exe"];
-/// Only some networks and platforms have a use for these.
-pub const SPECIAL_FILES: [&str; 6] =
-    [HYBRID_OVERLAY, FLANNELD, CNI_FILES[0], CNI_FILES[1], ECR_PROVIDER, AZURE_NODE_MANAGER];
-
-/// Whether it is worth taking out of an image or an archive.
-pub fn is_known_file(name: &str) -> bool {
-    [&CORE_FILES[..], &SPECIAL_FILES, &[CSI_PROXY, CRICTL, EXPORTER]].concat().contains(&name)
-}
-
-pub fn needed_files(network: PodNetwork, platform: PlatformKind) -> Vec<&'static str> {
-    let daemon = match network {
-        PodNetwork::OvnHybridOverlay { .. } => Some(HYBRID_OVERLAY),
-        PodNetwork::Flannel { .. } => Some(FLANNELD),
-        PodNetwork::CalicoVxlan | PodNetwork::CalicoBgp | PodNetwork::Other => None,
-    };
-    let helper = match platform {
-        PlatformKind::Aws => Some(ECR_PROVIDER),
-        PlatformKind::Azure => Some(AZURE_NODE_MANAGER),
-        PlatformKind::BareMetal | PlatformKind::Gcp | PlatformKind::KubeVirt | PlatformKind::Metal3 => None,
-    };
-    CORE_FILES.into_iter().chain(daemon).chain(daemon.into_iter().flat_map(|_| CNI_FILES)).chain(helper).collect()
-}
 
 /// The version, and its files.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -119,27 +77,5 @@ pub struct Source {
     pub archive: Option<String>,
     /// The URL is its makers', so the controller's download mirror applies.
     #[serde(default, rename = "makers", skip_serializing_if = "std::ops::Not::not")]
-    pub is_from_makers: bool,
-}
-
-/// A release whose files are not all known yet.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Origin {
-    /// Its files take the place of those that the base has.
-    pub release: Release,
-    pub base: Base,
-    /// The files that its pool cannot do without.
-    pub needed: Vec<&'static str>,
-    /// Nodes have run it, so the base adds only what is needed.
-    pub is_pinned: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Base {
-    Nothing,
-    Image(String),
-    /// The newest Windows Machine Config Operator of this OpenShift minor.
-    Operator(Version),
-    /// Kubernetes' own downloads, and those of the makers of what else is needed.
-    Upstream(Version),
+    pub is_upstream: bool,
 }

@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use winpool_api::host::{Leftovers, Wake};
-use winpool_api::ledger::Ledger;
+use winpool_api::state::PoolState;
 use winpool_api::{WindowsCluster, WindowsHost, WindowsMachine, WindowsNodePool, WindowsRelease, keys};
 
 const PLAIN_ANNOTATIONS: [&str; 11] = [
@@ -54,7 +54,7 @@ fn every_stored_field_is_read_and_written_back() {
         for (key, text) in object["metadata"]["annotations"].as_object().into_iter().flatten() {
             let document = || serde_json::from_str(text.as_str().unwrap()).unwrap();
             match key.as_str() {
-                keys::LEDGER => assert_opens::<Ledger>(&document(), key),
+                keys::LEDGER => assert_opens::<PoolState>(&document(), key),
                 keys::NEEDS_CLEANING => assert_opens::<Leftovers>(&document(), key),
                 keys::WAKE => assert_opens::<Wake>(&document(), key),
                 plain => assert!(PLAIN_ANNOTATIONS.contains(&plain), "{plain} is no longer read"),

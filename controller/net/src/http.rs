@@ -5,7 +5,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Certificate, ClientBuilder, Method, RequestBuilder, Response};
 use std::time::Duration;
 use url::{Host, Url};
-use winpool_api::address::is_forbidden;
+use winpool_model::address::is_forbidden;
 
 const MAX_REDIRECTS: usize = 10;
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);

@@ -6,7 +6,7 @@ use kube::config::{Cluster, KubeConfigOptions, Kubeconfig};
 use std::str::FromStr;
 use std::time::Duration;
 use url::{Host, Url};
-use winpool_api::address::is_forbidden;
+use winpool_model::address::is_forbidden;
 
 const NAMESPACE: &str = "{namespace}";
 const MAX_BYTES: usize = 256 << 10;

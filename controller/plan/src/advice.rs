@@ -5,12 +5,13 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
-use winpool_api::hosted::Proxy;
 use winpool_api::platform::PlatformKind;
 use winpool_api::pool::PoolSpec;
-use winpool_api::settings::{ContentSource, plain_proxy};
+use winpool_api::settings::ContentSource;
 use winpool_api::version::WindowsVersion;
-use winpool_api::{Note, Reason};
+use winpool_model::hosted::Proxy;
+use winpool_model::registries::plain_proxy;
+use winpool_model::{Reason, StatusMessage};
 
 /// Every disconnected cluster renames these, and they are all for Linux.
 const OPENSHIFT_RELEASES: &str = "quay.io/openshift-release-dev/";
@@ -18,20 +19,20 @@ const OS_LABEL: &str = "kubernetes.io/os";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Advice {
-    pub no_linux_worker: Option<Note>,
-    pub stalled_rollouts: Option<Note>,
-    pub unused_mirrors: Option<Note>,
-    unusable_proxy: Option<Note>,
+    pub no_linux_worker: Option<StatusMessage>,
+    pub stalled_rollouts: Option<StatusMessage>,
+    pub unused_mirrors: Option<StatusMessage>,
+    unusable_proxy: Option<StatusMessage>,
 }
 
 impl Advice {
-    pub fn notes(&self, pool: &PoolSpec) -> impl Iterator<Item = &Note> {
+    pub fn notes(&self, pool: &PoolSpec) -> impl Iterator<Item = &StatusMessage> {
         let for_all = [&self.no_linux_worker, &self.stalled_rollouts, &self.unused_mirrors];
         for_all.into_iter().flatten().chain(self.unusable_proxy(pool))
     }
 
     /// Only a new machine before Server 2025 fetches OpenSSH.
-    pub fn unusable_proxy(&self, pool: &PoolSpec) -> Option<&Note> {
+    pub fn unusable_proxy(&self, pool: &PoolSpec) -> Option<&StatusMessage> {
         let has_sshd =
             pool.platform.kind == PlatformKind::BareMetal || pool.windows_version == Some(WindowsVersion::Server2025);
         self.unusable_proxy.as_ref().filter(|_| !has_sshd)
@@ -47,10 +48,10 @@ pub fn of(nodes: &[&Node], system: &[DaemonSet], mirrors: &[ContentSource], prox
         system.iter().filter(|set| can_stall(set, windows) == Some(true)).map(ResourceExt::name_any).collect();
     Advice {
         no_linux_worker: (!running("linux").any(|found| node::is_ready(found))).then(|| {
-            Reason::NoLinuxWorker.note("No Linux node is Ready, so pods have no DNS, and on HyperShift no logs or exec. Add a Linux worker.")
+            Reason::NoLinuxWorker.message("No Linux node is Ready, so pods have no DNS, and on HyperShift no logs or exec. Add a Linux worker.")
         }),
         stalled_rollouts: (!stalled.is_empty()).then(|| {
-            Reason::LinuxPodsStuck.note(format!(
+            Reason::LinuxPodsStuck.message(format!(
                 "In kube-system, Linux pods of {} are stuck on Windows nodes and use up their DaemonSet's maxUnavailable, so its \
                  next rollout can stall. If it does, delete its outdated pods on the Linux nodes, one at a time.",
                 stalled.join(", ")
@@ -61,10 +62,10 @@ pub fn of(nodes: &[&Node], system: &[DaemonSet], mirrors: &[ContentSource], prox
     }
 }
 
-fn unusable_proxy(proxy: &Proxy) -> Option<Note> {
+fn unusable_proxy(proxy: &Proxy) -> Option<StatusMessage> {
     let urls = [proxy.http_proxy.trim(), proxy.https_proxy.trim()];
     urls.iter().any(|url| !url.is_empty() && plain_proxy(url).is_none()).then(|| {
-        Reason::UnsupportedProxy.note(
+        Reason::UnsupportedProxy.message(
             "The cluster's proxy needs a login or TLS, so a first boot cannot fetch OpenSSH through it. Unless the machines \
              have another way to Windows Update, set windowsVersion to 2025, or use an image that has OpenSSH.",
         )
@@ -72,15 +73,19 @@ fn unusable_proxy(proxy: &Proxy) -> Option<Note> {
 }
 
 /// The count comes first, since a long message is cut.
-fn unused_mirrors(sources: &[ContentSource]) -> Option<Note> {
+fn unused_mirrors(sources: &[ContentSource]) -> Option<StatusMessage> {
     let mut unused = vec![];
     for entry in sources.iter().filter(|entry| !entry.source.0.starts_with(OPENSHIFT_RELEASES)) {
         for mirror in &entry.mirrors {
-            unused.extend(entry.on_node(mirror).err().map(|why| format!("{} to {} {why}", entry.source.0, mirror.0)));
+            unused.extend(
+                winpool_model::registries::NodeMirror::new(entry, mirror)
+                    .err()
+                    .map(|why| format!("{} to {} {why}", entry.source.0, mirror.0)),
+            );
         }
     }
     (!unused.is_empty()).then(|| {
-        Reason::UnsupportedMirror.note(format!(
+        Reason::UnsupportedMirror.message(format!(
             "containerd on Windows nodes cannot use {} of the mirrors in imageContentSources: {}.",
             unused.len(),
             unused.join("; ")

@@ -6,13 +6,14 @@ use ipnet::Ipv4Net;
 use kube::ResourceExt;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use winpool_api::cluster::External;
-use winpool_api::facts::{ClusterFacts, NodeAccess, PodNetwork};
-use winpool_api::hosted::{HostedCluster, Named, NetworkEntry, Proxy};
 use winpool_api::platform::PlatformKind;
-use winpool_api::settings::Registries;
 use winpool_api::text::LocalReference;
 use winpool_api::version::Version;
-use winpool_api::{Note, Reason, WindowsCluster, keys};
+use winpool_api::{WindowsCluster, keys};
+use winpool_model::facts::{ClusterFacts, NodeAccess, PodNetwork};
+use winpool_model::hosted::{HostedCluster, Named, NetworkEntry, Proxy};
+use winpool_model::registries::Registries;
+use winpool_model::{Reason, StatusMessage};
 
 /// OpenShift's DNS Service is always this far into the service network.
 const DNS_OFFSET: u32 = 10;
@@ -42,27 +43,30 @@ pub fn of_external(settings: &WindowsCluster) -> Option<HostedCluster> {
     Some(hosted)
 }
 
-pub fn usable<'a>(hosted: Option<&'a HostedCluster>, name: &str) -> Result<&'a HostedCluster, Note> {
+pub fn usable<'a>(hosted: Option<&'a HostedCluster>, name: &str) -> Result<&'a HostedCluster, StatusMessage> {
     match hosted {
-        None => Err(Reason::ClusterNotFound.note(format!(
+        None => Err(Reason::ClusterNotFound.message(format!(
             "There is no HostedCluster {name} in this namespace, and no WindowsCluster of that name with external. Create \
              one, or recreate the pool with the right clusterName in its cluster's namespace."
         ))),
         Some(hosted) if hosted.is_deleting() => {
             Err(Reason::ClusterDeleting
-                .note(format!("The HostedCluster {name} is being deleted, and its nodes with it.")))
+                .message(format!("The HostedCluster {name} is being deleted, and its nodes with it.")))
         }
         Some(hosted) if hosted.spec.infra_id.is_empty() && hosted.external.is_none() => Err(Reason::WaitingForCluster
-            .note(format!("Waiting for HyperShift to give the HostedCluster {name} its infraID."))),
+            .message(format!("Waiting for HyperShift to give the HostedCluster {name} its infraID."))),
         Some(hosted) => Ok(hosted),
     }
 }
 
 /// A later cluster of the same name is another cluster.
-pub fn check_binding<'a>(hosted: &HostedCluster, bound_to: impl IntoIterator<Item = &'a String>) -> Result<(), Note> {
+pub fn check_binding<'a>(
+    hosted: &HostedCluster,
+    bound_to: impl IntoIterator<Item = &'a String>,
+) -> Result<(), StatusMessage> {
     match bound_to.into_iter().find(|infra_id| **infra_id != hosted.spec.infra_id) {
         None => Ok(()),
-        Some(infra_id) => Err(Reason::ClusterReplaced.note(format!(
+        Some(infra_id) => Err(Reason::ClusterReplaced.message(format!(
             "The pool belongs to the cluster {infra_id}, and the HostedCluster is now {}. Delete the pool, which \
              cleans its hosts, and create it again.",
             hosted.spec.infra_id
@@ -71,11 +75,11 @@ pub fn check_binding<'a>(hosted: &HostedCluster, bound_to: impl IntoIterator<Ite
 }
 
 /// As HyperShift judges skew: the newest completed version, else the one being installed.
-pub fn version(hosted: &HostedCluster) -> Result<Version, Note> {
+pub fn version(hosted: &HostedCluster) -> Result<Version, StatusMessage> {
     let status = &hosted.status.version;
     let completed = status.history.iter().find(|entry| entry.state == "Completed");
     Version::parse(&completed.or(status.history.first()).unwrap_or(&status.desired).version)
-        .ok_or_else(|| Reason::WaitingForCluster.note("Waiting for the HostedCluster to report its version."))
+        .ok_or_else(|| Reason::WaitingForCluster.message("Waiting for the HostedCluster to report its version."))
 }
 
 pub fn domain(external: Option<&External>) -> String {
@@ -89,9 +93,9 @@ pub fn facts(
     network: PodNetwork,
     platform: PlatformKind,
     exporter_port: Option<u16>,
-) -> Result<ClusterFacts, Note> {
+) -> Result<ClusterFacts, StatusMessage> {
     let no_ipv4 =
-        || Reason::UnsupportedNetwork.note("Windows nodes need a cluster whose first service network is IPv4.");
+        || Reason::UnsupportedNetwork.message("Windows nodes need a cluster whose first service network is IPv4.");
     let first = hosted.spec.networking.service_network.first().ok_or_else(no_ipv4)?;
     let service_network = first.cidr.parse::<Ipv4Net>().map_err(|_| no_ipv4())?.trunc();
     let external = hosted.external.clone().unwrap_or_default();
@@ -126,10 +130,10 @@ fn advertised_api(hosted: &HostedCluster) -> SocketAddrV4 {
 }
 
 /// Windows keeps a service's variables apart with NULs, so one in a value would begin another variable.
-fn fit_for_services(variables: Vec<String>) -> Result<Vec<String>, Note> {
+fn fit_for_services(variables: Vec<String>) -> Result<Vec<String>, StatusMessage> {
     if variables.iter().any(|variable| variable.len() > MAX_VARIABLE_BYTES || variable.contains(['\0', '\r', '\n'])) {
         return Err(Reason::InvalidCluster
-            .note("A setting of the cluster's proxy has a line break or a NUL in it, or over 32 KiB. Correct it."));
+            .message("A setting of the cluster's proxy has a line break or a NUL in it, or over 32 KiB. Correct it."));
     }
     Ok(variables)
 }

@@ -29,13 +29,17 @@ pub fn concerns(request: &Request, machine: &WindowsMachine) -> bool {
 }
 
 /// `namesake` is the Node that has the machine's node name. The error says why the request stays pending.
-pub fn check(request: &Request, machine: &WindowsMachine, namesake: Option<&Node>) -> Result<(), &'static str> {
+pub fn check(
+    request: &Request,
+    machine: &WindowsMachine,
+    node_with_same_name: Option<&Node>,
+) -> Result<(), &'static str> {
     let identity =
         machine.spec.node.as_ref().filter(|_| concerns(request, machine)).ok_or("it is not this machine's")?;
     let is_serving = request.signer_name == SERVING_SIGNER;
-    ensure(namesake.is_none_or(|found| node::is(found, identity)), "another Node has that name")?;
+    ensure(node_with_same_name.is_none_or(|found| node::is(found, identity)), "another Node has that name")?;
     if is_serving {
-        ensure(namesake.is_some(), "the Node is not registered")?;
+        ensure(node_with_same_name.is_some(), "the Node is not registered")?;
         ensure(request.groups.iter().flatten().any(|group| group == NODES_GROUP), "the requester is not a node")?;
     } else {
         ensure(machine.spec.running.is_none() && !machine.is_deleting(), "the machine is not joining")?;

@@ -17,10 +17,10 @@ pub mod release;
 pub mod runtime_classes;
 pub mod schedule;
 pub mod settings;
-pub mod stray;
 pub mod template;
 pub mod timings;
 mod trust;
+pub mod unadopted;
 
 #[cfg(test)]
 mod samples;

@@ -4,7 +4,7 @@ use crate::node;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 use winpool_api::WindowsMachine;
-use winpool_api::facts::Tagged;
+use winpool_model::facts::Tagged;
 
 const GRACE: SignedDuration = SignedDuration::from_mins(10);
 const MAX_AT_ONCE: usize = 3;

@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use winpool_api::machine::Chore;
-use winpool_api::{Reason, WindowsMachine, condition};
+use winpool_api::WindowsMachine;
+use winpool_api::machine::Operation;
+use winpool_model::{Reason, condition};
 
 #[derive(Debug, PartialEq)]
 pub struct Progress {
@@ -52,12 +53,12 @@ pub fn of(machine: &WindowsMachine, is_in_place: bool) -> Option<Progress> {
             (last, turned("Staged", "True")),
         ]
     };
-    let (repaired, chore) =
-        (spec.repair.as_ref().map(|repair| repair.at.0), spec.change.as_ref().and_then(|change| change.chore));
+    let (repaired, operation) =
+        (spec.repair.as_ref().map(|repair| repair.at.0), spec.change.as_ref().and_then(|change| change.operation));
     let is_warm =
         condition::find(machine.conditions(), "Ready").is_some_and(|it| it.reason == Reason::Spare.to_string());
 
-    let (work, steps) = match chore {
+    let (work, steps) = match operation {
         _ if machine.is_deleting() => {
             let deleted = time(&machine.metadata.deletion_timestamp);
             ("Leaving", vec![("Drain", deleted), ("Clean", if spec.running.is_some() { drained } else { deleted })])
@@ -66,10 +67,10 @@ pub fn of(machine: &WindowsMachine, is_in_place: bool) -> Option<Progress> {
         _ if spec.is_spare => ("Warming", preparing("Warm")),
         _ if spec.running.is_none() => ("Joining", [preparing("Apply"), vec![verify]].concat()),
         _ if spec.repair.as_ref().is_some_and(|repair| repair.is_pending) => ("Repairing", vec![("Power", repaired)]),
-        Some(Chore::Patch) => ("Patching", vec![drain, ("Install", switched), verify]),
-        Some(Chore::Reboot) => ("Rebooting", vec![drain, ("Reboot", switched), verify]),
-        Some(Chore::RepairByApplying) => ("Repairing", vec![("Apply", repaired), verify]),
-        Some(Chore::RepairByRebooting) => ("Repairing", vec![("Reboot", repaired), verify]),
+        Some(Operation::Patch) => ("Patching", vec![drain, ("Install", switched), verify]),
+        Some(Operation::Reboot) => ("Rebooting", vec![drain, ("Reboot", switched), verify]),
+        Some(Operation::RepairByApplying) => ("Repairing", vec![("Apply", repaired), verify]),
+        Some(Operation::RepairByRebooting) => ("Repairing", vec![("Reboot", repaired), verify]),
         _ if spec.change.is_some() || (is_in_place && turned("UpToDate", "False").is_some()) => {
             let outdated = turned("UpToDate", "False");
             let staged = machine.status.as_ref().and_then(|status| status.staged_revision.as_ref());

@@ -2,36 +2,38 @@
 
 use kube::ResourceExt;
 use std::collections::BTreeMap;
-use winpool_api::ledger::Ledger;
+use winpool_api::WindowsRelease;
 use winpool_api::pool::PoolSpec;
-use winpool_api::release::{Base, IMAGE_SCHEME, Origin, Release, Source};
-use winpool_api::settings::split_image;
+use winpool_api::release::{Release, Source};
+use winpool_api::state::PoolState;
 use winpool_api::version::Version;
-use winpool_api::{Note, Reason, WindowsRelease};
+use winpool_model::registries::split_image;
+use winpool_model::release::{Base, IMAGE_SCHEME, Origin};
+use winpool_model::{Reason, StatusMessage};
 
 const OLDEST_KUBERNETES_MINOR: u32 = 29;
 const MAX_MINORS_BEHIND: u32 = 3;
 
-pub fn wanted_version(spec: &PoolSpec, ledger: &Ledger, control_plane: Version) -> Version {
-    let named = spec.version.as_ref().map(|version| &version.0).or(ledger.kept_version.as_ref());
+pub fn wanted_version(spec: &PoolSpec, state: &PoolState, control_plane: Version) -> Version {
+    let named = spec.version.as_ref().map(|version| &version.0).or(state.kept_version.as_ref());
     // The schema admits versions and Auto alone.
     named.and_then(|text| Version::parse(text)).unwrap_or(control_plane)
 }
 
 /// What a pool under `Auto` can stay at while the control plane's version has no usable release. Red Hat publishes the
 /// programs for Windows apart from OpenShift, and may do so weeks later.
-pub fn fallback_version(spec: &PoolSpec, ledger: &Ledger, control_plane: Version) -> Option<Version> {
+pub fn fallback_version(spec: &PoolSpec, state: &PoolState, control_plane: Version) -> Option<Version> {
     let is_auto = spec.version.as_ref().is_some_and(|named| Version::parse(&named.0).is_none());
-    let kept = Version::parse(ledger.kept_version.as_ref()?)?;
+    let kept = Version::parse(state.kept_version.as_ref()?)?;
     (is_auto && kept != control_plane && check_skew(kept, control_plane).is_ok()).then_some(kept)
 }
 
 /// Why a pool stays at `kept`.
-pub fn held_back(kept: Version, wanted: Version, cause: &Note) -> Note {
-    cause.reason.note(format!("The pool stays at {kept} until {wanted} can be had. {cause}"))
+pub fn held_back(kept: Version, wanted: Version, cause: &StatusMessage) -> StatusMessage {
+    cause.reason.message(format!("The pool stays at {kept} until {wanted} can be had. {cause}"))
 }
 
-pub fn check_skew(version: Version, control_plane: Version) -> Result<(), Note> {
+pub fn check_skew(version: Version, control_plane: Version) -> Result<(), StatusMessage> {
     let (node, server) = (version.kubernetes_minor(), control_plane.kubernetes_minor());
     let fault = if node > server {
         format!("is newer than the control plane's {control_plane}. Upgrade the HostedCluster first, or lower version")
@@ -42,7 +44,7 @@ pub fn check_skew(version: Version, control_plane: Version) -> Result<(), Note> 
     } else {
         return Ok(());
     };
-    Err(Reason::UnsupportedSkew.note(format!("Version {version} {fault}.")))
+    Err(Reason::UnsupportedSkew.message(format!("Version {version} {fault}.")))
 }
 
 /// The namespace's own release of a version, if it has one.
@@ -52,13 +54,13 @@ pub type Chosen<'a> = Option<&'a WindowsRelease>;
 /// turns out to lack.
 pub fn resolve(
     version: Version,
-    chosen: Result<Chosen, Note>,
-    proven: &[Release],
+    chosen: Result<Chosen, StatusMessage>,
+    pinned_releases: &[Release],
     needed: &[&'static str],
-) -> Result<Origin, Note> {
+) -> Result<Origin, StatusMessage> {
     let current = chosen.and_then(|chosen| chosen.map_or(Ok(built_in(version)), |chosen| describe(version, chosen)));
     let origin = |release, base, is_pinned| Origin { release, base, needed: needed.to_vec(), is_pinned };
-    let Some(mut pinned) = proven.iter().find(|pinned| pinned.version == version.to_string()).cloned() else {
+    let Some(mut pinned) = pinned_releases.iter().find(|pinned| pinned.version == version.to_string()).cloned() else {
         return current.map(|(release, base)| origin(release, base, false));
     };
     let (offered, base) = current.map_or((BTreeMap::new(), Base::Nothing), |(release, base)| (release.files, base));
@@ -91,7 +93,12 @@ fn built_in(version: Version) -> (Release, Base) {
 }
 
 /// A version that the makers do not have either is mistyped, or else so new that they have yet to publish it.
-pub fn not_found(version: Version, control_plane: Version, releases: &[&WindowsRelease], cause: Note) -> Note {
+pub fn not_found(
+    version: Version,
+    control_plane: Version,
+    releases: &[&WindowsRelease],
+    cause: StatusMessage,
+) -> StatusMessage {
     if cause.reason != Reason::DownloadFailed {
         return cause;
     }
@@ -102,15 +109,15 @@ pub fn not_found(version: Version, control_plane: Version, releases: &[&WindowsR
     let earlier = version.previous_minor().filter(|earlier| is_newest && check_skew(*earlier, control_plane).is_ok());
     let earlier =
         earlier.map(|earlier| format!(" If they are not out yet, version \"{earlier}\" suits this cluster too."));
-    Reason::ReleaseNotFound.note(format!(
+    Reason::ReleaseNotFound.message(format!(
         "No WindowsRelease in this namespace has version {version}, and its makers' files cannot be had. Create one{known}.{} {cause}",
         earlier.unwrap_or_default()
     ))
 }
 
-pub fn check_files(release: &Release, needed: &[&str]) -> Result<(), Note> {
+pub fn check_files(release: &Release, needed: &[&str]) -> Result<(), StatusMessage> {
     let missing: Vec<_> = needed.iter().copied().filter(|name| !release.files.contains_key(*name)).collect();
-    let note = Reason::InvalidRelease.note(format!(
+    let note = Reason::InvalidRelease.message(format!(
         "Version {} lacks {}, which this pool needs. Add what is missing to the artifacts of a WindowsRelease for it.",
         release.version,
         missing.join(", ")
@@ -118,7 +125,7 @@ pub fn check_files(release: &Release, needed: &[&str]) -> Result<(), Note> {
     if missing.is_empty() { Ok(()) } else { Err(note) }
 }
 
-pub fn choose<'a>(version: Version, releases: &[&'a WindowsRelease]) -> Result<Chosen<'a>, Note> {
+pub fn choose<'a>(version: Version, releases: &[&'a WindowsRelease]) -> Result<Chosen<'a>, StatusMessage> {
     let distance = |release: &WindowsRelease| match Version::parse(&release.spec.version.0)? {
         offered if offered == version => Some(0),
         offered if offered == version.without_patch() || offered.without_patch() == version => Some(1),
@@ -129,16 +136,16 @@ pub fn choose<'a>(version: Version, releases: &[&'a WindowsRelease]) -> Result<C
     tied.sort_by_key(|release| release.name_any());
     match tied[..] {
         [only] => Ok(Some(only)),
-        _ => Err(Reason::InvalidRelease.note(format!(
+        _ => Err(Reason::InvalidRelease.message(format!(
             "The WindowsReleases {} all serve version {version}. Delete all but one, or name a more exact version.",
             tied.iter().map(|release| release.name_any()).collect::<Vec<_>>().join(", ")
         ))),
     }
 }
 
-fn describe(version: Version, chosen: &WindowsRelease) -> Result<(Release, Base), Note> {
+fn describe(version: Version, chosen: &WindowsRelease) -> Result<(Release, Base), StatusMessage> {
     let invalid =
-        |fault: String| Err(Reason::InvalidRelease.note(format!("WindowsRelease {} {fault}.", chosen.name_any())));
+        |fault: String| Err(Reason::InvalidRelease.message(format!("WindowsRelease {} {fault}.", chosen.name_any())));
     let kubernetes = Version::parse(
         chosen.spec.kubernetes_version.as_ref().map_or(&any_patch(version).kubernetes_version, |given| &given.0),
     );
@@ -171,7 +178,7 @@ mod tests {
     use super::*;
     use crate::samples::{parse, pool};
     use serde_json::json;
-    use winpool_api::release::CORE_FILES;
+    use winpool_model::release::CORE_FILES;
 
     fn release(name: &str, version: &str) -> WindowsRelease {
         let artifacts = CORE_FILES.map(|file| json!({"name": file.to_uppercase(), "url": name, "sha256": "AB"}));
@@ -179,14 +186,18 @@ mod tests {
         parse(json!({"metadata": {"name": name}, "spec": spec}))
     }
 
-    fn origin(version: &str, releases: &[WindowsRelease], proven: &[Release]) -> Result<Origin, Note> {
+    fn origin(
+        version: &str,
+        releases: &[WindowsRelease],
+        pinned_releases: &[Release],
+    ) -> Result<Origin, StatusMessage> {
         let version = Version::parse(version).unwrap();
-        resolve(version, choose(version, &releases.iter().collect::<Vec<_>>()), proven, &CORE_FILES)
+        resolve(version, choose(version, &releases.iter().collect::<Vec<_>>()), pinned_releases, &CORE_FILES)
     }
 
-    fn resolved(version: &str, releases: &[WindowsRelease], proven: &[Release]) -> Result<Release, Reason> {
+    fn resolved(version: &str, releases: &[WindowsRelease], pinned_releases: &[Release]) -> Result<Release, Reason> {
         let whole = |origin: Origin| check_files(&origin.release, &CORE_FILES).map(|()| origin.release);
-        origin(version, releases, proven).and_then(whole).map_err(|note| note.reason)
+        origin(version, releases, pinned_releases).and_then(whole).map_err(|note| note.reason)
     }
 
     #[test]
@@ -221,30 +232,33 @@ mod tests {
 
     #[test]
     fn a_proven_release_keeps_its_checksums_and_follows_a_move() {
-        let proven = [resolved("4.21", &[release("old", "4.21")], &[]).unwrap()];
+        let pinned_releases = [resolved("4.21", &[release("old", "4.21")], &[]).unwrap()];
         assert_eq!(
-            (proven[0].kubernetes_version.as_str(), proven[0].files["kubelet.exe"].sha256.as_str()),
+            (pinned_releases[0].kubernetes_version.as_str(), pinned_releases[0].files["kubelet.exe"].sha256.as_str()),
             ("v1.34.3", "ab")
         );
         let mut rebuilt = release("new", "4.21");
         rebuilt.spec.artifacts.iter_mut().flatten().for_each(|artifact| artifact.sha256.0 = "cd".into());
-        assert_eq!(resolved("4.21", &[rebuilt], &proven).as_ref(), Ok(&proven[0]));
-        assert_eq!(resolved("4.21", &[], &proven).as_ref(), Ok(&proven[0]));
-        assert_eq!(resolved("4.21", &[release("moved", "4.21")], &proven).unwrap().files["kubelet.exe"].url, "moved");
+        assert_eq!(resolved("4.21", &[rebuilt], &pinned_releases).as_ref(), Ok(&pinned_releases[0]));
+        assert_eq!(resolved("4.21", &[], &pinned_releases).as_ref(), Ok(&pinned_releases[0]));
+        assert_eq!(
+            resolved("4.21", &[release("moved", "4.21")], &pinned_releases).unwrap().files["kubelet.exe"].url,
+            "moved"
+        );
     }
 
     #[test]
     fn a_proven_release_follows_its_image_and_gets_what_it_lacks_from_there() {
-        let mut proven = resolved("4.21", &[release("old", "4.21")], &[]).unwrap();
-        proven.files.values_mut().for_each(|source| source.url = "oci://old.io:5000/a@sha256:1".into());
+        let mut pinned_releases = resolved("4.21", &[release("old", "4.21")], &[]).unwrap();
+        pinned_releases.files.values_mut().for_each(|source| source.url = "oci://old.io:5000/a@sha256:1".into());
         let moved = [parse(json!({"metadata": {}, "spec": {"version": "4.21", "image": "new.io/b:v2"}}))];
-        let whole = origin("4.21", &moved, &[proven.clone()]).unwrap();
+        let whole = origin("4.21", &moved, &[pinned_releases.clone()]).unwrap();
         assert_eq!(
             (whole.release.files["kubelet.exe"].url.as_str(), whole.base),
             ("oci://new.io/b@sha256:1", Base::Nothing)
         );
-        proven.files.remove("kubelet.exe");
-        assert_eq!(origin("4.21", &moved, &[proven]).unwrap().base, Base::Image("new.io/b:v2".into()));
+        pinned_releases.files.remove("kubelet.exe");
+        assert_eq!(origin("4.21", &moved, &[pinned_releases]).unwrap().base, Base::Image("new.io/b:v2".into()));
     }
 
     #[test]
@@ -260,8 +274,8 @@ mod tests {
     #[test]
     fn an_unset_version_is_kept_and_auto_follows() {
         let wanted = |version, kept: Option<&str>| {
-            let ledger = Ledger { kept_version: kept.map(String::from), ..Default::default() };
-            wanted_version(&pool(json!({"version": version})), &ledger, Version::parse("4.21.2").unwrap()).to_string()
+            let state = PoolState { kept_version: kept.map(String::from), ..Default::default() };
+            wanted_version(&pool(json!({"version": version})), &state, Version::parse("4.21.2").unwrap()).to_string()
         };
         assert_eq!(wanted(None, None), "4.21.2");
         assert_eq!(wanted(None, Some("4.20.1")), "4.20.1");
@@ -272,8 +286,8 @@ mod tests {
     #[test]
     fn only_auto_falls_back_to_the_kept_version_and_only_within_the_skew() {
         let fallback = |version: Option<&str>, kept: Option<&str>| {
-            let ledger = Ledger { kept_version: kept.map(String::from), ..Default::default() };
-            fallback_version(&pool(json!({"version": version})), &ledger, Version::parse("4.22.1").unwrap())
+            let state = PoolState { kept_version: kept.map(String::from), ..Default::default() };
+            fallback_version(&pool(json!({"version": version})), &state, Version::parse("4.22.1").unwrap())
         };
         for kept in ["4.22.0", "4.21.5", "4.19"] {
             assert_eq!(fallback(Some("Auto"), Some(kept)), Version::parse(kept));
@@ -292,7 +306,7 @@ mod tests {
     fn the_control_planes_missing_version_suggests_the_minor_before_it() {
         let suggested = |version, control_plane| {
             let [version, control_plane] = [version, control_plane].map(|text| Version::parse(text).unwrap());
-            let note = not_found(version, control_plane, &[], Reason::DownloadFailed.note(""));
+            let note = not_found(version, control_plane, &[], Reason::DownloadFailed.message(""));
             note.message.split('"').nth(1).map(String::from)
         };
         assert_eq!(suggested("4.22.1", "4.22.1"), Some("4.21".into()));

@@ -5,9 +5,9 @@ use k8s_openapi::api::core::v1::Node;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use winpool_api::WindowsMachine;
-use winpool_api::facts::HostReport;
 use winpool_api::machine::Build;
 use winpool_api::pool::PoolSpec;
+use winpool_model::facts::HostReport;
 
 pub fn parse<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()

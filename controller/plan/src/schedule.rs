@@ -4,7 +4,8 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan, Zoned};
 use kube::ResourceExt;
 use winpool_api::automation::{MaintenanceWindow, or_minutes};
-use winpool_api::{Note, Reason, WindowsNodePool, keys};
+use winpool_api::{WindowsNodePool, keys};
+use winpool_model::{Reason, StatusMessage};
 
 /// A window lasts a week at most.
 const DAYS_AROUND: i64 = 8;
@@ -27,7 +28,7 @@ fn openings(window: &MaintenanceWindow, now: Timestamp) -> Result<Vec<Zoned>, ji
 }
 
 /// Why no voluntary disruption may begin now. A window that cannot be read is never open.
-pub fn closed(windows: &[MaintenanceWindow], now: Timestamp) -> Option<Note> {
+pub fn closed(windows: &[MaintenanceWindow], now: Timestamp) -> Option<StatusMessage> {
     let (mut later, mut fault) = (vec![], None);
     for window in windows {
         let length = or_minutes(Some(&window.duration), 0);
@@ -50,9 +51,9 @@ pub fn closed(windows: &[MaintenanceWindow], now: Timestamp) -> Option<Note> {
     }
     let until = |next: Zoned| {
         Reason::OutsideWindow
-            .note(format!("No maintenance window is open until {}.", next.strftime("%Y-%m-%dT%H:%M:%S%:z (%A, %Q)")))
+            .message(format!("No maintenance window is open until {}.", next.strftime("%Y-%m-%dT%H:%M:%S%:z (%A, %Q)")))
     };
-    fault.map(|fault| Reason::ValidationFailed.note(fault)).or(later.into_iter().min().map(until))
+    fault.map(|fault| Reason::ValidationFailed.message(fault)).or(later.into_iter().min().map(until))
 }
 
 /// It changes when a round of patching begins, and needs no storing.

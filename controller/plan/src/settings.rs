@@ -6,8 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use winpool_api::node::Node;
-use winpool_api::settings::Logins;
-use winpool_api::{Note, Reason};
+use winpool_model::registries::Logins;
+use winpool_model::{Reason, StatusMessage};
 use x509_parser::pem::Pem;
 
 const PEM_LINE: usize = 64;
@@ -24,12 +24,12 @@ pub struct Source {
 }
 
 impl Source {
-    fn invalid(&self, fault: &str) -> Note {
+    fn invalid(&self, fault: &str) -> StatusMessage {
         let reason = if self.kind == "Secret" { Reason::InvalidSecret } else { Reason::ValidationFailed };
-        reason.note(format!("The {} {} {fault}.", self.kind, self.name))
+        reason.message(format!("The {} {} {fault}.", self.kind, self.name))
     }
 
-    pub fn text(&self, key: &str) -> Result<&str, Note> {
+    pub fn text(&self, key: &str) -> Result<&str, StatusMessage> {
         let bytes = self.entries.get(key).ok_or_else(|| self.invalid(&format!("has no entry {key}. Add it")))?;
         let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         let text =
@@ -38,16 +38,16 @@ impl Source {
     }
 
     /// `kubectl create --from-file` names an entry after its file, so an only entry will do.
-    pub fn file(&self, usual_key: &str) -> Result<&str, Note> {
+    pub fn file(&self, usual_key: &str) -> Result<&str, StatusMessage> {
         self.text(self.entries.keys().next().filter(|_| self.entries.len() == 1).map_or(usual_key, String::as_str))
     }
 
     /// Without the line break that editors and `echo` add.
-    pub fn line(&self, key: &str) -> Result<&str, Note> {
+    pub fn line(&self, key: &str) -> Result<&str, StatusMessage> {
         Ok(self.text(key)?.trim_end_matches(['\r', '\n']))
     }
 
-    pub fn script(&self, key: Option<&str>) -> Result<String, Note> {
+    pub fn script(&self, key: Option<&str>) -> Result<String, StatusMessage> {
         let text = match key {
             None if self.entries.len() != 1 => Err(self.invalid("has not just one entry. Name the script's in key")),
             None => self.file(""),
@@ -57,7 +57,7 @@ impl Source {
     }
 
     /// As NAME=VALUE.
-    pub fn variables(&self) -> Result<Vec<String>, Note> {
+    pub fn variables(&self) -> Result<Vec<String>, StatusMessage> {
         let variable = |key: &String| match format!("{key}={}", self.line(key)?) {
             long if long.len() > MAX_VARIABLE_BYTES => {
                 Err(self.invalid(&format!("has over 32 KiB in {key}. Shorten it")))
@@ -67,7 +67,7 @@ impl Source {
         self.entries.keys().map(variable).collect()
     }
 
-    pub fn logins(&self) -> Result<Logins, Note> {
+    pub fn logins(&self) -> Result<Logins, StatusMessage> {
         let invalid = || self.invalid("is no pull secret. Make it with kubectl create secret docker-registry");
         let config: Value = serde_json::from_str(self.file(".dockerconfigjson")?).map_err(|_| invalid())?;
         let mut logins = BTreeMap::new();
@@ -84,7 +84,7 @@ impl Source {
     }
 
     /// Each as PEM of its own.
-    pub fn certificates(&self) -> Result<Vec<String>, Note> {
+    pub fn certificates(&self) -> Result<Vec<String>, StatusMessage> {
         let invalid = || {
             self.invalid("holds something other than whole PEM certificates. Give the CAs' .crt files in base64 form")
         };
@@ -120,17 +120,17 @@ fn depth(value: &Value) -> usize {
 }
 
 /// What holds for `node.kubelet` whatever the version. [`kubelet::check`] judges the rest.
-pub fn check_kubelet(node: &Node) -> Result<(), Note> {
+pub fn check_kubelet(node: &Node) -> Result<(), StatusMessage> {
     let all = Value::from(node.kubelet.clone());
     if depth(&all) > MAX_KUBELET_DEPTH || all.to_string().len() > MAX_KUBELET_BYTES {
-        return Err(Reason::ValidationFailed.note(
+        return Err(Reason::ValidationFailed.message(
             "node.kubelet is larger than 64 KiB, or nested more than 16 deep. Give fields of a KubeletConfiguration.",
         ));
     }
     let is_own = |field: &&String| kubelet::OWN_FIELDS.iter().any(|own| own.eq_ignore_ascii_case(field));
     node.kubelet.iter().flat_map(|fields| fields.keys()).find(is_own).map_or(Ok(()), |field| {
         Err(Reason::ValidationFailed
-            .note(format!("node.kubelet cannot set {field}, which winpool depends on. Remove it.")))
+            .message(format!("node.kubelet cannot set {field}, which winpool depends on. Remove it.")))
     })
 }
 

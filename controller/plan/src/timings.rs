@@ -1,8 +1,9 @@
 //! How long machines and pools took over each step, worked out from how their objects change.
 
 use jiff::{SignedDuration, Timestamp};
+use winpool_api::WindowsMachine;
 use winpool_api::pool::PoolStatus;
-use winpool_api::{Note, Reason, WindowsMachine, condition};
+use winpool_model::{Reason, StatusMessage, condition};
 
 /// In their order.
 pub const JOIN_STEPS: [&str; 5] = ["provision", "reach", "stage", "apply", "verify"];
@@ -94,7 +95,7 @@ pub fn rollout(
     let holds = |kind: &str| condition::find(&status.conditions, kind).filter(|found| found.status == "True");
     let began = began.or(ROLLOUTS.into_iter().filter_map(holds).map(|found| found.last_transition_time.0).min());
     let has_failed = condition::find(&status.conditions, "Ready")
-        .and_then(Note::of)
+        .and_then(StatusMessage::of)
         .is_some_and(|note| note.reason == Reason::RolloutFailed);
     match began.filter(|_| status.desired_replicas > 0 && !has_failed) {
         Some(began) if holds("Ready").is_some() => (None, Some(now.duration_since(began))),

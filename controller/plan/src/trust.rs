@@ -166,8 +166,8 @@ mod tests {
             assert_needs(host, &[&root, &named, &public], &[&root, &named, &public]);
             assert_needs(host, &[&root, &own], &[&root, &own]);
         }
-        let (named, namesake) = (leaf(HOST, Some(&public)), ca("public", None));
-        assert_needs(HOST, &[&root, &named, &namesake], &[&root, &named, &namesake]);
+        let (named, node_with_same_name) = (leaf(HOST, Some(&public)), ca("public", None));
+        assert_needs(HOST, &[&root, &named, &node_with_same_name], &[&root, &named, &node_with_same_name]);
     }
 
     #[test]

@@ -19,7 +19,8 @@ use std::sync::Arc;
 use winpool_api::cluster::Monitoring;
 use winpool_api::launch::Template;
 use winpool_api::platform::PlatformKind;
-use winpool_api::{Note, Reason, WindowsCluster, WindowsHost, WindowsMachine, WindowsNodePool, WindowsRelease};
+use winpool_api::{WindowsCluster, WindowsHost, WindowsMachine, WindowsNodePool, WindowsRelease};
+use winpool_model::{Reason, StatusMessage};
 use winpool_plan::autoscale::Survey;
 use winpool_provider::Provider;
 
@@ -145,9 +146,9 @@ impl Context {
         (Arc::new(context), writers)
     }
 
-    pub fn provider(&self, platform: PlatformKind) -> Result<&Arc<dyn Provider>, Note> {
+    pub fn provider(&self, platform: PlatformKind) -> Result<&Arc<dyn Provider>, StatusMessage> {
         let missing = || format!("This build of winpool lacks the platform {platform}. Use one that has it.");
-        self.providers.get(&platform).ok_or_else(|| Reason::InvalidPlatformConfig.note(missing()))
+        self.providers.get(&platform).ok_or_else(|| Reason::InvalidPlatformConfig.message(missing()))
     }
 
     pub fn pools_of(&self, cluster: &Key) -> Vec<Arc<WindowsNodePool>> {

@@ -1,6 +1,6 @@
 //! Why a reconcile ended early.
 
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -23,19 +23,19 @@ impl Error {
         matches!(kube, Some(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found())
     }
 
-    pub fn note(&self) -> Note {
+    pub fn note(&self) -> StatusMessage {
         match self {
-            Self::Provider(winpool_provider::Error::Refused(note) | winpool_provider::Error::Spent(note)) => {
+            Self::Provider(winpool_provider::Error::Retryable(note) | winpool_provider::Error::Terminal(note)) => {
                 note.clone()
             }
             Self::Kube(error) => request_failed(error),
-            _ => Reason::RequestFailed.note(format!("A request failed, and will be tried again: {self}")),
+            _ => Reason::RequestFailed.message(format!("A request failed, and will be tried again: {self}")),
         }
     }
 }
 
-pub fn request_failed(error: &kube::Error) -> Note {
-    Reason::RequestFailed.note(format!("A request failed, and will be tried again: {}", cause(error)))
+pub fn request_failed(error: &kube::Error) -> StatusMessage {
+    Reason::RequestFailed.message(format!("A request failed, and will be tried again: {}", cause(error)))
 }
 
 /// The server's own words, or the innermost error.

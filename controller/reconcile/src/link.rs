@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
-use winpool_api::facts::{Login, Verb};
-use winpool_api::{Note, Reason};
+use winpool_model::facts::{Login, Verb};
+use winpool_model::{Reason, StatusMessage};
 use winpool_plan::host::LastCall;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -72,7 +72,7 @@ impl Link {
         request: Request<F>,
         wake: impl FnOnce(&Context) + Send + 'static,
     ) where
-        F: Future<Output = Result<Errand, Note>> + Send + 'static,
+        F: Future<Output = Result<Errand, StatusMessage>> + Send + 'static,
     {
         let Request { verb, seen, namespace, login, prepare } = request;
         let mut state = self.state.lock();
@@ -121,7 +121,7 @@ impl State {
         self.seen.clone()
     }
 
-    fn finish(&mut self, verb: Verb, outcome: Result<Outcome, Note>, now: Timestamp) {
+    fn finish(&mut self, verb: Verb, outcome: Result<Outcome, StatusMessage>, now: Timestamp) {
         let last = &mut self.seen.last_call;
         let error = match outcome {
             Err(unprepared) => Some(unprepared),

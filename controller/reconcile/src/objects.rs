@@ -9,7 +9,8 @@ use kube::{Api, Resource, ResourceExt};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::fmt::Debug;
-use winpool_api::{Note, Reason, condition, keys};
+use winpool_api::keys;
+use winpool_model::{Reason, StatusMessage, condition};
 
 pub trait Object: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
 impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Object for K {}
@@ -91,16 +92,16 @@ impl Context {
 
     /// Tells of a condition whose reason has changed.
     pub async fn announce_change(&self, object: &impl Object, kind: &str, old: &[Condition], new: &[Condition]) {
-        let note = |conditions| condition::find(conditions, kind).and_then(Note::of);
+        let note = |conditions| condition::find(conditions, kind).and_then(StatusMessage::of);
         if let Some(new) = note(new).filter(|new| note(old).is_none_or(|old| old.reason != new.reason)) {
             let is_fine = new.reason == Reason::AsExpected;
-            self.announce(object, &if is_fine { new.reason.note(format!("{kind} is True.")) } else { new }).await;
+            self.announce(object, &if is_fine { new.reason.message(format!("{kind} is True.")) } else { new }).await;
         }
     }
 
-    pub async fn announce<K: Object>(&self, object: &K, note: &Note) {
+    pub async fn announce<K: Object>(&self, object: &K, note: &StatusMessage) {
         let (kind, Key { namespace, name }) = (K::kind(&()), Key::of(object));
-        let type_ = if note.reason.is_trouble() {
+        let type_ = if note.reason.needs_attention() {
             tracing::warn!(%kind, namespace, name, reason = %note.reason, "{note}");
             EventType::Warning
         } else {
@@ -116,7 +117,7 @@ impl Context {
         };
         // A recorder keeps and searches its recent Events, to count repeats. Progress has many Events and few repeats.
         let forgetful = || Recorder::new(self.client.clone(), self.reporter.clone());
-        let recorder = if note.reason.is_trouble() { self.recorder.clone() } else { forgetful() };
+        let recorder = if note.reason.needs_attention() { self.recorder.clone() } else { forgetful() };
         // A namespace that is being deleted takes no Events, and the log has it anyway.
         if let Err(error) = recorder.publish(&event, &object.object_ref(&())).await {
             tracing::debug!(%error, "the Event was not stored");

@@ -11,7 +11,8 @@ use kube::api::ListParams;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
-use winpool_api::{Reason, WindowsMachine};
+use winpool_api::WindowsMachine;
+use winpool_model::Reason;
 use winpool_plan::orphans::choose;
 
 const LIMIT: Duration = Duration::from_secs(60);
@@ -62,7 +63,7 @@ async fn sweep_for(context: &Arc<Context>, key: &Key, published: &Published) -> 
         let note =
             match metrics.provider_call(platform, "discard", factory.discard(&key.namespace, &launch.site, vm)).await {
                 Ok(()) => Reason::OrphanDeleted
-                    .note(format!("Deleting the VM {}, which has no WindowsMachine and no Ready Node.", vm.id)),
+                    .message(format!("Deleting the VM {}, which has no WindowsMachine and no Ready Node.", vm.id)),
                 Err(error) => Error::from(error).note().about(&format!("The orphaned VM {} cannot be deleted", vm.id)),
             };
         context.announce(&*pool, &note).await;

@@ -4,8 +4,8 @@ use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
-use winpool_api::Note;
-use winpool_ssh::{Credential, Door, Target};
+use winpool_model::StatusMessage;
+use winpool_ssh::{Credential, SshConnection, Target};
 
 /// Windows locks an account after ten failures, and by default forgets them after ten minutes.
 const PAUSE: Duration = Duration::from_secs(15 * 60);
@@ -13,18 +13,18 @@ const PAUSE: Duration = Duration::from_secs(15 * 60);
 #[derive(Default)]
 pub struct Passwords {
     hasher: RandomState,
-    refusals: Mutex<HashMap<u64, (Instant, Note)>>,
+    refusals: Mutex<HashMap<u64, (Instant, StatusMessage)>>,
 }
 
 impl Passwords {
-    pub async fn open(&self, target: &Target, jump: Option<&Door>) -> Result<Door, Note> {
-        let Credential::Password(password) = &target.credential else { return Door::open(target, jump).await };
+    pub async fn open(&self, target: &Target, jump: Option<&SshConnection>) -> Result<SshConnection, StatusMessage> {
+        let Credential::Password(password) = &target.credential else { return SshConnection::open(target, jump).await };
         let attempt = self.hasher.hash_one((&target.address, target.port, &target.user, password));
         self.refusals.lock().retain(|_, (at, _)| at.elapsed() < PAUSE);
         if let Some((_, refusal)) = self.refusals.lock().get(&attempt) {
             return Err(refusal.clone());
         }
-        Door::attempt(target, jump).await.map_err(|failure| {
+        SshConnection::attempt(target, jump).await.map_err(|failure| {
             if failure.is_credential_refused || failure.is_password_in_doubt {
                 self.refusals.lock().insert(attempt, (Instant::now(), failure.note.clone()));
             }

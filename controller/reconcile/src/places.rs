@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceBuilder;
-use winpool_api::facts::Verb;
+use winpool_model::facts::Verb;
 use winpool_windows::call::Call;
 
 /// As long as a watch lasts, so that a host is called no more often for the lack of a place.

@@ -3,10 +3,10 @@
 use crate::context::Context;
 use crate::error::request_failed;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use winpool_api::facts::NodeFacts;
 use winpool_api::node::Node;
-use winpool_api::settings::Registries;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::NodeFacts;
+use winpool_model::registries::Registries;
+use winpool_model::{Reason, StatusMessage};
 use winpool_plan::settings::Source;
 use winpool_windows::call::Secrets;
 
@@ -20,10 +20,10 @@ impl Sources<'_> {
         format!("The {kind} {name} does not exist. Create it in the namespace {}.", self.namespace)
     }
 
-    pub async fn secret(&self, name: &str) -> Result<Source, Note> {
+    pub async fn secret(&self, name: &str) -> Result<Source, StatusMessage> {
         let found =
             self.context.api::<Secret>(self.namespace).get_opt(name).await.map_err(|error| request_failed(&error))?;
-        let data = found.ok_or_else(|| Reason::SecretNotFound.note(self.missing("Secret", name)))?.data;
+        let data = found.ok_or_else(|| Reason::SecretNotFound.message(self.missing("Secret", name)))?.data;
         Ok(Source {
             kind: "Secret",
             name: name.into(),
@@ -31,14 +31,14 @@ impl Sources<'_> {
         })
     }
 
-    async fn config_map(&self, name: &str) -> Result<Source, Note> {
+    async fn config_map(&self, name: &str) -> Result<Source, StatusMessage> {
         let found = self
             .context
             .api::<ConfigMap>(self.namespace)
             .get_opt(name)
             .await
             .map_err(|error| request_failed(&error))?;
-        let found = found.ok_or_else(|| Reason::ConfigMapNotFound.note(self.missing("ConfigMap", name)))?;
+        let found = found.ok_or_else(|| Reason::ConfigMapNotFound.message(self.missing("ConfigMap", name)))?;
         let texts = found.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
         let others = found.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
         Ok(Source { kind: "ConfigMap", name: name.into(), entries: texts.chain(others).collect() })
@@ -50,7 +50,7 @@ impl Sources<'_> {
         mut base: Registries,
         pull_secret: &str,
         bundles: &[&str],
-    ) -> Result<Registries, Note> {
+    ) -> Result<Registries, StatusMessage> {
         if !pull_secret.is_empty() {
             base.logins.0.extend(self.secret(pull_secret).await?.logins()?.0);
         }
@@ -60,7 +60,7 @@ impl Sources<'_> {
         Ok(base)
     }
 
-    pub async fn node(&self, settings: Node) -> Result<NodeFacts, Note> {
+    pub async fn node(&self, settings: Node) -> Result<NodeFacts, StatusMessage> {
         let mut facts = NodeFacts::default();
         for script in settings.scripts.iter().flatten() {
             let text = self.config_map(&script.config_map.name.0).await?.script(script.config_map.key.as_deref())?;
@@ -70,7 +70,7 @@ impl Sources<'_> {
     }
 
     /// All that can be read, and what is wrong with the first that cannot.
-    pub async fn node_secrets(&self, node: &Node) -> (Secrets, Result<(), Note>) {
+    pub async fn node_secrets(&self, node: &Node) -> (Secrets, Result<(), StatusMessage>) {
         let (mut secrets, mut outcome) = (Secrets::default(), Ok(()));
         if let Some(domain) = &node.domain {
             let account = |secret: Source| {

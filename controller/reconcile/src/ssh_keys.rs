@@ -7,21 +7,22 @@ use crate::sources::Sources;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, PostParams};
-use winpool_api::{Note, Reason, WindowsNodePool, keys};
+use winpool_api::{WindowsNodePool, keys};
+use winpool_model::{Reason, StatusMessage};
 use winpool_ssh::{Credential, UserKey};
 
 const KEY_IN_SECRET: &str = "ssh-privatekey";
 const PASSWORD_IN_SECRET: &str = "password";
 
-pub async fn credential(context: &Context, namespace: &str, name: &str) -> Result<Credential, Note> {
+pub async fn credential(context: &Context, namespace: &str, name: &str) -> Result<Credential, StatusMessage> {
     let secret = Sources { context, namespace }.secret(name).await.map_err(|note| match note.reason {
-        Reason::SecretNotFound => note.reason.note(format!(
+        Reason::SecretNotFound => note.reason.message(format!(
             "The Secret {name} does not exist. Create it: kubectl -n {namespace} create secret generic {name} \
              --from-file={KEY_IN_SECRET}=FILE"
         )),
         _ => note,
     })?;
-    let invalid = |fault| Reason::InvalidSecret.note(format!("The key in the Secret {name} {fault}."));
+    let invalid = |fault| Reason::InvalidSecret.message(format!("The key in the Secret {name} {fault}."));
     match secret.entries.get(KEY_IN_SECRET) {
         Some(bytes) => UserKey::parse(bytes).map(Credential::Key).map_err(invalid),
         None if secret.entries.contains_key(PASSWORD_IN_SECRET) => {
@@ -31,33 +32,33 @@ pub async fn credential(context: &Context, namespace: &str, name: &str) -> Resul
     }
 }
 
-pub async fn read(context: &Context, namespace: &str, name: &str) -> Result<UserKey, Note> {
+pub async fn read(context: &Context, namespace: &str, name: &str) -> Result<UserKey, StatusMessage> {
     match credential(context, namespace, name).await? {
         Credential::Key(key) => Ok(key),
         Credential::Password(_) => Err(no_key(name)),
     }
 }
 
-fn no_key(name: &str) -> Note {
+fn no_key(name: &str) -> StatusMessage {
     Reason::InvalidSecret
-        .note(format!("The Secret {name} has no entry {KEY_IN_SECRET}. Put the private key under that name."))
+        .message(format!("The Secret {name} has no entry {KEY_IN_SECRET}. Put the private key under that name."))
 }
 
 pub fn generated_name(pool: &WindowsNodePool) -> String {
     format!("{}-winpool-ssh", pool.name_any())
 }
 
-fn new_key() -> Result<String, Note> {
-    UserKey::generate().ok_or_else(|| Reason::RequestFailed.note("The system gave no random bytes."))
+fn new_key() -> Result<String, StatusMessage> {
+    UserKey::generate().ok_or_else(|| Reason::RequestFailed.message("The system gave no random bytes."))
 }
 
 /// Like the one that `generate` would store.
-pub fn throwaway() -> Result<UserKey, Note> {
-    UserKey::parse(new_key()?.as_bytes()).map_err(|fault| Reason::RequestFailed.note(format!("A new key {fault}.")))
+pub fn throwaway() -> Result<UserKey, StatusMessage> {
+    UserKey::parse(new_key()?.as_bytes()).map_err(|fault| Reason::RequestFailed.message(format!("A new key {fault}.")))
 }
 
 /// It has no owner reference, which a restore would break.
-pub async fn generate(context: &Context, pool: &WindowsNodePool) -> Result<(), Note> {
+pub async fn generate(context: &Context, pool: &WindowsNodePool) -> Result<(), StatusMessage> {
     let key = new_key()?;
     let labels = [(keys::POOL_LABEL.into(), pool.name_any())].into();
     let secret = Secret {

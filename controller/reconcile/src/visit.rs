@@ -12,9 +12,10 @@ use std::collections::HashMap;
 use std::io::Cursor;
 use std::path::PathBuf;
 use std::time::Duration;
-use winpool_api::facts::{Jump, Login, Verb};
-use winpool_api::{Note, Reason, WindowsCluster, keys};
-use winpool_ssh::{Door, HostKey, Session, Target};
+use winpool_api::{WindowsCluster, keys};
+use winpool_model::facts::{Jump, Login, Verb};
+use winpool_model::{Reason, StatusMessage};
+use winpool_ssh::{HostKey, Session, SshConnection, Target};
 use winpool_windows::call::{Call, Reply};
 
 const SCRIPT_LIMIT: Duration = Duration::from_secs(180);
@@ -46,14 +47,14 @@ pub struct Connection {
     pub host_key: HostKey,
     pub session: Session,
     /// The session lasts only while this is kept.
-    _jump: Option<Door>,
+    _jump: Option<SshConnection>,
 }
 
-pub async fn connect(context: &Context, namespace: &str, login: &Login) -> Result<Connection, Note> {
+pub async fn connect(context: &Context, namespace: &str, login: &Login) -> Result<Connection, StatusMessage> {
     let jump =
         OptionFuture::from(login.jump.as_deref().map(|jump| pass(context, namespace, jump))).await.transpose()?;
-    let door = context.passwords.open(&target(context, namespace, login).await?, jump.as_ref()).await?;
-    Ok(Connection { host_key: door.host_key.clone(), session: Session::start(door).await?, _jump: jump })
+    let connection = context.passwords.open(&target(context, namespace, login).await?, jump.as_ref()).await?;
+    Ok(Connection { host_key: connection.host_key.clone(), session: Session::start(connection).await?, _jump: jump })
 }
 
 pub async fn visit(context: &Context, namespace: &str, login: &Login, mut errand: Errand) -> Outcome {
@@ -80,10 +81,10 @@ async fn deliver_tidily(
     login: &Login,
     connection: &mut Connection,
     errand: &mut Errand,
-) -> Result<Reply, Note> {
+) -> Result<Reply, StatusMessage> {
     let (host, session) = ((login.address.clone(), login.port), &connection.session);
     let mut left = context.left_folders.lock().remove(&host).unwrap_or_default();
-    if matches!(errand.call.verb, Verb::Stage | Verb::Tune | Verb::Commit | Verb::Remove) {
+    if matches!(errand.call.verb, Verb::Stage | Verb::SyncConfig | Verb::Commit | Verb::Remove) {
         session.remove_folders(Call::is_folder).await;
     } else if !left.is_empty() {
         session.remove_folders(|name| left.iter().any(|folder| folder == name)).await;
@@ -115,28 +116,28 @@ async fn deliver_tidily(
 }
 
 /// Logs in to a jump host, and pins its key before anything passes through it.
-async fn pass(context: &Context, namespace: &str, jump: &Jump) -> Result<Door, Note> {
-    let failed = |note: Note| Reason::JumpHostFailed.note(format!("The jump host: {note}"));
+async fn pass(context: &Context, namespace: &str, jump: &Jump) -> Result<SshConnection, StatusMessage> {
+    let failed = |note: StatusMessage| Reason::JumpHostFailed.message(format!("The jump host: {note}"));
     let target = target(context, namespace, &jump.login).await.map_err(failed)?;
-    let door = Door::attempt(&target, None).await.map_err(|failure| {
+    let connection = SshConnection::attempt(&target, None).await.map_err(|failure| {
         if !failure.is_credential_refused {
             return failed(failure.note);
         }
-        Reason::JumpHostFailed.note(format!(
+        Reason::JumpHostFailed.message(format!(
             "The jump host refused the key in the Secret {}. Add its public half to {}'s authorized_keys, and check that \
              AllowUsers, AllowGroups, DenyUsers, DenyGroups and PubkeyAcceptedAlgorithms admit it.",
             jump.login.secret, jump.login.user
         ))
     })?;
     if jump.login.host_key.is_none() {
-        let pin = Patch::Merge(json!({"metadata": {"annotations": {keys::HOST_KEY: door.host_key.to_string()}}}));
+        let pin = Patch::Merge(json!({"metadata": {"annotations": {keys::HOST_KEY: connection.host_key.to_string()}}}));
         let api = context.api::<WindowsCluster>(namespace);
         api.patch(&jump.cluster, &PatchParams::default(), &pin).await.map_err(|error| request_failed(&error))?;
     }
-    Ok(door)
+    Ok(connection)
 }
 
-async fn target(context: &Context, namespace: &str, login: &Login) -> Result<Target, Note> {
+async fn target(context: &Context, namespace: &str, login: &Login) -> Result<Target, StatusMessage> {
     Ok(Target {
         address: login.address.clone(),
         port: login.port,
@@ -146,13 +147,13 @@ async fn target(context: &Context, namespace: &str, login: &Login) -> Result<Tar
     })
 }
 
-async fn upload(context: &Context, session: &Session, errand: &Errand, nonce: u64) -> Result<(), Note> {
+async fn upload(context: &Context, session: &Session, errand: &Errand, nonce: u64) -> Result<(), StatusMessage> {
     let folder = Call::folder(nonce);
     session.create_folder(&folder).await?;
     for (sha256, path) in &errand.programs {
         let file = tokio::fs::File::open(path).await;
         let file = file.map_err(|error| {
-            Reason::DownloadFailed.note(format!("The cache lost a file, and will fetch it again: {error}"))
+            Reason::DownloadFailed.message(format!("The cache lost a file, and will fetch it again: {error}"))
         })?;
         context.metrics.release_bytes_sent.inc_by(session.upload(&format!("{folder}/{sha256}"), file).await?);
     }
@@ -161,7 +162,7 @@ async fn upload(context: &Context, session: &Session, errand: &Errand, nonce: u6
     Ok(())
 }
 
-async fn run_script(session: &Session, errand: &mut Errand, nonce: u64) -> Result<Reply, Note> {
+async fn run_script(session: &Session, errand: &mut Errand, nonce: u64) -> Result<Reply, StatusMessage> {
     errand.places.clear();
     errand.call.state = None;
     let limit = if errand.call.verb == Verb::Stage { STAGE_LIMIT } else { SCRIPT_LIMIT };

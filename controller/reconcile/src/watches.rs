@@ -16,7 +16,8 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
 use std::sync::Arc;
 use winpool_api::host::AVAILABLE;
-use winpool_api::{Note, Reason, WindowsCluster, WindowsHost, WindowsMachine, WindowsNodePool, WindowsRelease};
+use winpool_api::{WindowsCluster, WindowsHost, WindowsMachine, WindowsNodePool, WindowsRelease};
+use winpool_model::{Reason, StatusMessage};
 use winpool_provider::Inventory;
 
 /// Small, since a page is held whole, with its managed fields.
@@ -83,7 +84,7 @@ pub async fn run(context: Arc<Context>, writers: Writers) {
 
 /// A machine without a host also looks for one by itself, every few seconds.
 fn is_promising(condition: &Condition) -> bool {
-    let is_off = Note::of(condition).is_some_and(|note| note.reason == Reason::PoweredOff);
+    let is_off = StatusMessage::of(condition).is_some_and(|note| note.reason == Reason::PoweredOff);
     condition.type_ == AVAILABLE && (condition.status == "True" || is_off)
 }
 

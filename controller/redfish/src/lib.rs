@@ -4,8 +4,9 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use std::time::Duration;
 use url::Url;
-use winpool_api::facts::{Power, Reset};
-use winpool_api::{Note, Reason};
+use winpool_api::host::Power;
+use winpool_model::facts::Reset;
+use winpool_model::{Reason, StatusMessage};
 use winpool_net::http::{self, Client};
 
 const ROOT: &str = "/redfish/v1/";
@@ -35,19 +36,19 @@ struct Bmc<'a> {
 }
 
 pub struct Failure {
-    pub note: Note,
+    pub note: StatusMessage,
     /// Otherwise the BMC may have done it all the same.
     pub is_refusal: bool,
 }
 
-impl From<Note> for Failure {
-    fn from(note: Note) -> Self {
+impl From<StatusMessage> for Failure {
+    fn from(note: StatusMessage) -> Self {
         Self { note, is_refusal: true }
     }
 }
 
-fn failed(what: impl std::fmt::Display) -> Note {
-    Reason::BMCFailed.note(format!("The BMC {what}."))
+fn failed(what: impl std::fmt::Display) -> StatusMessage {
+    Reason::BMCFailed.message(format!("The BMC {what}."))
 }
 
 /// Metal3's schemes name a driver, and mean HTTPS unless they end in `+http`.
@@ -90,7 +91,9 @@ impl Bmc<'_> {
             serde_json::from_slice(&http::bytes(response).await.map_err(unreachable)?).unwrap_or_default();
         match status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Reason::CredentialsRejected
-                .note("The BMC refuses the login. Put an account that may change the power in bmc.credentialsSecret.")
+                .message(
+                    "The BMC refuses the login. Put an account that may change the power in bmc.credentialsSecret.",
+                )
                 .into()),
             _ if status.is_success() => Ok(answer),
             _ => {
@@ -100,11 +103,11 @@ impl Bmc<'_> {
         }
     }
 
-    async fn get(&self, path: &Value) -> Result<Value, Note> {
+    async fn get(&self, path: &Value) -> Result<Value, StatusMessage> {
         self.ask(Method::GET, path, None).await.map_err(|failure| failure.note)
     }
 
-    async fn system_path(&self) -> Result<Value, Note> {
+    async fn system_path(&self) -> Result<Value, StatusMessage> {
         if self.base.path().trim_end_matches('/').contains("/Systems/") {
             return Ok(self.base.path().trim_end_matches('/').into());
         }
@@ -117,7 +120,7 @@ impl Bmc<'_> {
 }
 
 impl<'a> System<'a> {
-    pub async fn read(access: &'a Access) -> Result<Self, Note> {
+    pub async fn read(access: &'a Access) -> Result<Self, StatusMessage> {
         let base = base(&access.address).ok_or_else(|| failed("has no valid URL. Correct bmc.address"))?;
         let client = access.trusted_cas.as_deref().map_or_else(Client::trusting_any_certificate, Client::new);
         let client =
@@ -126,7 +129,7 @@ impl<'a> System<'a> {
         Ok(Self { description: bmc.get(&bmc.system_path().await?).await?, bmc })
     }
 
-    pub fn power(&self) -> Result<Power, Note> {
+    pub fn power(&self) -> Result<Power, StatusMessage> {
         match self.description["PowerState"].as_str() {
             Some("On") => Ok(Power::On),
             Some("Off") => Ok(Power::Off),

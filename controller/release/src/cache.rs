@@ -14,10 +14,11 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 use tokio::sync::OwnedMutexGuard;
 use url::Url;
-use winpool_api::release::{Base, CRICTL, IMAGE_SCHEME, KUBELET, Origin, Release, Source};
-use winpool_api::settings::{Registries, split_image};
+use winpool_api::release::{Release, Source};
 use winpool_api::version::Version;
-use winpool_api::{Note, Reason};
+use winpool_model::registries::{Registries, split_image};
+use winpool_model::release::{Base, CRICTL, IMAGE_SCHEME, KUBELET, Origin};
+use winpool_model::{Reason, StatusMessage};
 use winpool_net::http::{self, Client};
 
 type Files = BTreeMap<String, Source>;
@@ -42,9 +43,9 @@ fn shown(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or_default()
 }
 
-fn failed(url: &str) -> impl Fn(String) -> Note {
+fn failed(url: &str) -> impl Fn(String) -> StatusMessage {
     move |cause| {
-        Reason::DownloadFailed.note(format!(
+        Reason::DownloadFailed.message(format!(
             "{} could not be downloaded: {cause}. Give the controller access to it, or name another source in a WindowsRelease.",
             shown(url)
         ))
@@ -56,9 +57,10 @@ fn is_untagged(image: &str) -> bool {
     !image.rsplit('/').next().unwrap_or_default().contains(':')
 }
 
-fn client(registries: &Registries) -> Result<Client, Note> {
-    Client::new(&registries.trusted_cas)
-        .map_err(|cause| Reason::DownloadFailed.note(format!("The trusted CAs cannot be used: {cause}. Correct them.")))
+fn client(registries: &Registries) -> Result<Client, StatusMessage> {
+    Client::new(&registries.trusted_cas).map_err(|cause| {
+        Reason::DownloadFailed.message(format!("The trusted CAs cannot be used: {cause}. Correct them."))
+    })
 }
 
 impl Cache {
@@ -68,7 +70,7 @@ impl Cache {
     }
 
     /// The release with all of its files' checksums.
-    pub async fn discover(&self, origin: &Origin, registries: &Registries) -> Result<Release, Note> {
+    pub async fn discover(&self, origin: &Origin, registries: &Registries) -> Result<Release, StatusMessage> {
         let (mut release, client) = (origin.release.clone(), &client(registries)?);
         let mut files = Files::new();
         let version = Version::parse(&release.version);
@@ -110,21 +112,21 @@ impl Cache {
     }
 
     /// From its makers.
-    pub async fn crictl(&self, version: Version, registries: &Registries) -> Result<Files, Note> {
+    pub async fn crictl(&self, version: Version, registries: &Registries) -> Result<Files, StatusMessage> {
         self.published(&client(registries)?, upstream::crictl(version.kubernetes_minor())).await
     }
 
     /// The path of a file that has its checksum.
-    pub async fn fetch(&self, name: &str, source: &Source, registries: &Registries) -> Result<PathBuf, Note> {
+    pub async fn fetch(&self, name: &str, source: &Source, registries: &Registries) -> Result<PathBuf, StatusMessage> {
         if !is_sha256(&source.sha256) {
-            return Err(Reason::InvalidRelease.note(format!("The sha256 of {name} is not 64 hexadecimal digits.")));
+            return Err(Reason::InvalidRelease.message(format!("The sha256 of {name} is not 64 hexadecimal digits.")));
         }
-        let url = &if source.is_from_makers { self.mirrored(&source.url) } else { source.url.clone() };
+        let url = &if source.is_upstream { self.mirrored(&source.url) } else { source.url.clone() };
         let image = source.url.strip_prefix(IMAGE_SCHEME).map(split_image);
         // Every namespace shares the cache, so knowing a checksum must not be enough to get the file.
         let ways = match &image {
             Some((repository, _)) => {
-                registries.places(repository).iter().map(|place| image::way(place, registries)).collect()
+                registries.mirrors_of(repository).iter().map(|place| image::way(place, registries)).collect()
             }
             None => vec![url.clone()],
         };
@@ -136,7 +138,7 @@ impl Cache {
         if let Some(path) = self.kept(&source.sha256, &ways).await {
             return Ok(path);
         }
-        let (client, about) = (&client(registries)?, |note: Note| note.about(name));
+        let (client, about) = (&client(registries)?, |note: StatusMessage| note.about(name));
         match (image, &source.archive) {
             (Some((repository, digest)), _) => {
                 if self.verified(&source.sha256).await.is_none() {
@@ -165,12 +167,12 @@ impl Cache {
         self.store.verified(sha256, Instant::now()).await
     }
 
-    fn keep(&self, file: Partial, url: &str) -> Result<String, Note> {
+    fn keep(&self, file: Partial, url: &str) -> Result<String, StatusMessage> {
         let sha256 = self.store.keep(file).map_err(download::no_room).map_err(failed(url))?;
         self.admit(&sha256, url).map(|()| sha256)
     }
 
-    fn admit(&self, sha256: &str, url: &str) -> Result<(), Note> {
+    fn admit(&self, sha256: &str, url: &str) -> Result<(), StatusMessage> {
         self.store.admit(sha256, url).map_err(download::no_room).map_err(failed(url))
     }
 
@@ -192,15 +194,15 @@ impl Cache {
         repository: &str,
         wanted: Wanted<'_>,
         version: Option<Version>,
-    ) -> Result<Files, Note> {
-        let _turn = self.turn(format!("pull {:?}", registries.places(repository))).await;
+    ) -> Result<Files, StatusMessage> {
+        let _turn = self.turn(format!("pull {:?}", registries.mirrors_of(repository))).await;
         let puller = Puller { client, registries, store: &self.store, known: &self.known, version };
         puller.pull(repository, wanted).await.map_err(|failure| match failure {
-            Failure::Unavailable(causes) => Reason::DownloadFailed.note(format!(
+            Failure::Unavailable(causes) => Reason::DownloadFailed.message(format!(
                 "The image {repository} could not be pulled. Check the pull secret, the mirrors and the CAs, or name another \
                  source in a WindowsRelease. {causes}."
             )),
-            Failure::BuiltFor { image, wanted } => Reason::InvalidRelease.note(format!(
+            Failure::BuiltFor { image, wanted } => Reason::InvalidRelease.message(format!(
                 "The image {repository} has the programs of OpenShift {image}, and not those of version {wanted}. Name an \
                  image for {wanted}, or give the version {image}."
             )),
@@ -212,13 +214,13 @@ impl Cache {
         self.download_mirror.as_ref().map_or(url.into(), moved)
     }
 
-    async fn text(&self, client: &Client, url: &str) -> Result<String, Note> {
+    async fn text(&self, client: &Client, url: &str) -> Result<String, StatusMessage> {
         let url = &self.mirrored(url);
         let text = http::bytes(client.get(url).await.map_err(failed(url))?).await.map_err(failed(url))?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
-    async fn newest_patch(&self, client: &Client, minor: Version) -> Result<Version, Note> {
+    async fn newest_patch(&self, client: &Client, minor: Version) -> Result<Version, StatusMessage> {
         let url = upstream::stable(minor);
         let named = Version::parse(self.text(client, &url).await?.trim());
         named
@@ -226,7 +228,7 @@ impl Cache {
             .ok_or_else(|| failed(&url)(format!("it names no version of {minor}")))
     }
 
-    async fn published(&self, client: &Client, download: Download) -> Result<Files, Note> {
+    async fn published(&self, client: &Client, download: Download) -> Result<Files, StatusMessage> {
         let url = self.mirrored(&download.url);
         let sha256 = match &download.checksum_url {
             Some(listed) => {
@@ -238,9 +240,7 @@ impl Cache {
             return Err(failed(&url)("its checksum file holds no SHA-256".into()));
         }
         if let Some(name) = download.name {
-            return Ok(
-                [(name.into(), Source { url: download.url, sha256, archive: None, is_from_makers: true })].into()
-            );
+            return Ok([(name.into(), Source { url: download.url, sha256, archive: None, is_upstream: true })].into());
         }
         let _turn = self.turn(format!("fetch {url}")).await;
         let known = self.known.lock().get(&sha256).cloned();
@@ -248,16 +248,17 @@ impl Cache {
             Some(files) => files,
             None => self.unpack(client, &url, &sha256).await?,
         };
-        let source = |own| Source {
-            url: download.url.clone(),
-            sha256: own,
-            archive: Some(sha256.clone()),
-            is_from_makers: true,
-        };
+        let source =
+            |own| Source { url: download.url.clone(), sha256: own, archive: Some(sha256.clone()), is_upstream: true };
         Ok(files.into_iter().map(|(name, own)| (name, source(own))).collect())
     }
 
-    async fn unpack(&self, client: &Client, url: &str, sha256: &str) -> Result<BTreeMap<String, String>, Note> {
+    async fn unpack(
+        &self,
+        client: &Client,
+        url: &str,
+        sha256: &str,
+    ) -> Result<BTreeMap<String, String>, StatusMessage> {
         let found = Unpacker::unpack(&self.store, self.download(client, url, sha256).await?, false).await;
         let files = archive::flatten(vec![found.map_err(|error| failed(url)(error.to_string()))?]);
         files.values().try_for_each(|own| self.admit(own, url))?;
@@ -265,17 +266,17 @@ impl Cache {
         Ok(files)
     }
 
-    async fn save(&self, client: &Client, url: &str) -> Result<Partial, Note> {
+    async fn save(&self, client: &Client, url: &str) -> Result<Partial, StatusMessage> {
         let response = client.get(url).await.map_err(failed(url))?;
         download::save(response, &self.store, MAX_FILE_BYTES >> 30).await.map_err(failed(url))
     }
 
-    async fn download(&self, client: &Client, url: &str, sha256: &str) -> Result<Partial, Note> {
+    async fn download(&self, client: &Client, url: &str, sha256: &str) -> Result<Partial, StatusMessage> {
         let file = self.save(client, url).await?;
         if file.sha256() == sha256 {
             return Ok(file);
         }
-        Err(Reason::ChecksumMismatch.note(format!(
+        Err(Reason::ChecksumMismatch.message(format!(
             "{} has the SHA-256 checksum {}, not {sha256}. Correct the file, or the url or the sha256 in the WindowsRelease.",
             shown(url),
             file.sha256()

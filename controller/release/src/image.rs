@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::{BTreeMap, HashMap};
-use winpool_api::release::{IMAGE_SCHEME, Source};
-use winpool_api::settings::Registries;
+use winpool_api::release::Source;
 use winpool_api::version::Version;
+use winpool_model::registries::Registries;
+use winpool_model::release::IMAGE_SCHEME;
 use winpool_net::http::Client;
 
 const MAX_LAYERS: usize = 128;
@@ -76,19 +77,19 @@ pub struct Puller<'a> {
 }
 
 /// What it takes to pull from one place.
-pub fn way(place: &str, registries: &Registries) -> String {
-    format!("{IMAGE_SCHEME}{place} {}", registries.logins.of(place).unwrap_or_default())
+pub fn way(mirror: &str, registries: &Registries) -> String {
+    format!("{IMAGE_SCHEME}{mirror} {}", registries.logins.of(mirror).unwrap_or_default())
 }
 
 impl Puller<'_> {
     /// If it is unavailable, the failure has each place's cause.
     pub async fn pull(&self, repository: &str, wanted: Wanted<'_>) -> Result<BTreeMap<String, Source>, Failure> {
         let mut causes = Vec::new();
-        for place in self.registries.places(repository) {
-            let source = Repository::new(self.client, &place, self.registries.logins.of(&place));
-            match self.pull_from(source, &place, wanted).await {
+        for mirror in self.registries.mirrors_of(repository) {
+            let source = Repository::new(self.client, &mirror, self.registries.logins.of(&mirror));
+            match self.pull_from(source, &mirror, wanted).await {
                 Ok((digest, files)) => {
-                    let way = way(&place, self.registries);
+                    let way = way(&mirror, self.registries);
                     files.values().try_for_each(|sha256| self.store.admit(sha256, &way)).map_err(download::no_room)?;
                     let url = format!("{IMAGE_SCHEME}{repository}@{digest}");
                     return Ok(files
@@ -97,7 +98,7 @@ impl Puller<'_> {
                         .collect());
                 }
                 Err(Failure::Unavailable(cause)) => {
-                    causes.push(format!("{}: {cause}", place.split('/').next().unwrap_or_default()));
+                    causes.push(format!("{}: {cause}", mirror.split('/').next().unwrap_or_default()));
                 }
                 Err(other) => return Err(other),
             }
@@ -109,7 +110,7 @@ impl Puller<'_> {
     async fn pull_from(
         &self,
         mut source: Repository<'_>,
-        place: &str,
+        mirror: &str,
         wanted: Wanted<'_>,
     ) -> Result<(String, BTreeMap<String, String>), Failure> {
         let Image { reference, digest, manifest } = find(&mut source, wanted).await?;
@@ -118,12 +119,12 @@ impl Puller<'_> {
                 Some(config) => source.label(&config.digest, "version").await?,
                 None => None,
             };
-            let built_for = operator::built_for(label.as_deref(), place, &reference);
+            let built_for = operator::built_for(label.as_deref(), mirror, &reference);
             if let Some(other) = built_for.filter(|own| own.kubernetes_minor() != version.kubernetes_minor()) {
                 return Err(Failure::BuiltFor { image: other, wanted: version });
             }
         }
-        let image = format!("{place}@{digest}");
+        let image = format!("{mirror}@{digest}");
         if let Some(files) = self.known.lock().get(&image) {
             return Ok((digest, files.clone()));
         }

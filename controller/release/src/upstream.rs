@@ -1,7 +1,7 @@
 //! Where the makers publish a Kubernetes version's programs.
 
-use winpool_api::release::{ECR_PROVIDER, EXPORTER, FLANNELD, KUBE_PROXY, KUBELET, LOG_RUNNER};
 use winpool_api::version::Version;
+use winpool_model::release::{ECR_PROVIDER, EXPORTER, FLANNELD, KUBE_PROXY, KUBELET, LOG_RUNNER};
 
 const NEWEST_CRICTL_MINOR: u32 = 36;
 

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
-use winpool_api::{Note, Reason, release::Source};
+use winpool_api::release::Source;
+use winpool_model::{Reason, StatusMessage};
 use winpool_release::{Cache, Options};
 
 const SHA256_OF_ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
@@ -47,7 +48,7 @@ impl Bench {
         Source { url: format!("{}{path}", self.base), sha256: SHA256_OF_ABC.into(), ..Default::default() }
     }
 
-    async fn fetch(&self, source: &Source) -> Result<PathBuf, Note> {
+    async fn fetch(&self, source: &Source) -> Result<PathBuf, StatusMessage> {
         self.cache.fetch("a.exe", source, &Default::default()).await
     }
 }
@@ -121,7 +122,7 @@ async fn a_checksum_alone_does_not_get_the_file_that_another_has_downloaded() {
     for guess in [
         bench.source("/missing"),
         bench.source("/other"),
-        Source { is_from_makers: true, ..bench.source("/missing") },
+        Source { is_upstream: true, ..bench.source("/missing") },
         Source { archive: Some(SHA256_OF_ABC.into()), ..bench.source("/missing") },
         Source { url: image, ..theirs.clone() },
     ] {

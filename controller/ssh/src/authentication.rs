@@ -6,7 +6,7 @@ use crate::{Credential, LoginFailure, Target, UserKey};
 use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
 use russh::keys::{HashAlg, PrivateKeyWithHashAlg, ssh_encoding};
 use russh::{MethodKind, MethodSet};
-use winpool_api::Reason;
+use winpool_model::Reason;
 
 /// PAM asks for the password, and then sends a round or two without a question.
 const MAX_CHALLENGES: usize = 4;
@@ -133,7 +133,7 @@ fn credential_refused(target: &Target) -> LoginFailure {
         ),
         Credential::Password(_) => ("password", "Correct it, and check that the account is not locked, and".into()),
     };
-    let note = Reason::AuthenticationFailed.note(format!(
+    let note = Reason::AuthenticationFailed.message(format!(
         "{} refused the {what} for {}. {remedy} that AllowUsers, AllowGroups, DenyUsers and DenyGroups admit the user. \
          {SEE_LOG}",
         target.address, target.user
@@ -147,7 +147,7 @@ fn method_refused(target: &Target, offered: &MethodSet) -> LoginFailure {
         Credential::Password(_) => ("password", "PasswordAuthentication", "key"),
     };
     Reason::AuthenticationFailed
-        .note(format!(
+        .message(format!(
             "{} takes no {what} for {}, and offers {}. In sshd_config, set {keyword} yes, and check that \
              AuthenticationMethods allows a {what} alone. Or use a {other}, if that is allowed.",
             target.address,
@@ -159,7 +159,7 @@ fn method_refused(target: &Target, offered: &MethodSet) -> LoginFailure {
 
 fn second_step(target: &Target, wanted: &MethodSet) -> LoginFailure {
     Reason::AuthenticationFailed
-        .note(format!(
+        .message(format!(
             "{} wants a second step for {}: {}. winpool logs in with one key or one password, so allow that with \
              AuthenticationMethods in a Match User block of sshd_config.",
             target.address,

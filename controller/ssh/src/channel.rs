@@ -1,6 +1,6 @@
 //! Starting a command or SFTP on a connection, and what each refusal means.
 
-use crate::Door;
+use crate::SshConnection;
 use crate::failure::{SEE_LOG, excerpt, lost};
 use crate::handshake::KEEPALIVE;
 use russh::client::Msg;
@@ -8,7 +8,7 @@ use russh::{Channel, ChannelMsg};
 use russh_sftp::client::{Config, SftpSession};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 const SFTP_LINE: &str = "the line \"Subsystem sftp sftp-server.exe\"";
 /// sshd's answer to any command where SFTP is forced.
@@ -31,8 +31,8 @@ impl Output {
 }
 
 /// `None` if sshd allows no more sessions on this connection.
-pub(crate) async fn open_if_allowed(door: &Door) -> Result<Option<Channel<Msg>>, Note> {
-    match door.handle.channel_open_session().await {
+pub(crate) async fn open_if_allowed(connection: &SshConnection) -> Result<Option<Channel<Msg>>, StatusMessage> {
+    match connection.handle.channel_open_session().await {
         Ok(channel) => Ok(Some(channel)),
         Err(russh::Error::ChannelOpenFailure(_)) => Ok(None),
         Err(_) => Err(lost("the host hung up")),
@@ -40,19 +40,19 @@ pub(crate) async fn open_if_allowed(door: &Door) -> Result<Option<Channel<Msg>>,
 }
 
 /// Waits for a session that is just ending to make room.
-pub(crate) async fn open(door: &Door) -> Result<Channel<Msg>, Note> {
+pub(crate) async fn open(connection: &SshConnection) -> Result<Channel<Msg>, StatusMessage> {
     let deadline = Instant::now() + SESSION_END_LIMIT;
     while Instant::now() < deadline {
-        match open_if_allowed(door).await? {
+        match open_if_allowed(connection).await? {
             Some(channel) => return Ok(channel),
             None => sleep(SESSION_END_POLL).await,
         }
     }
-    Err(Reason::HostCommandFailed.note("sshd allows no session. Set MaxSessions in sshd_config to 1 or more."))
+    Err(Reason::HostCommandFailed.message("sshd allows no session. Set MaxSessions in sshd_config to 1 or more."))
 }
 
 /// Whether the server granted the channel's request.
-async fn is_granted(channel: &mut Channel<Msg>) -> Result<bool, Note> {
+async fn is_granted(channel: &mut Channel<Msg>) -> Result<bool, StatusMessage> {
     loop {
         match channel.wait().await {
             Some(ChannelMsg::Success) => return Ok(true),
@@ -63,28 +63,32 @@ async fn is_granted(channel: &mut Channel<Msg>) -> Result<bool, Note> {
     }
 }
 
-async fn request_sftp(door: &Door) -> Result<Channel<Msg>, Note> {
-    let mut channel = open(door).await?;
+async fn request_sftp(connection: &SshConnection) -> Result<Channel<Msg>, StatusMessage> {
+    let mut channel = open(connection).await?;
     channel.request_subsystem(true, "sftp").await.map_err(lost)?;
     if is_granted(&mut channel).await? {
         return Ok(channel);
     }
-    Err(Reason::HostCommandFailed.note(format!(
+    Err(Reason::HostCommandFailed.message(format!(
         "sshd has no SFTP subsystem. Put {SFTP_LINE} in sshd_config, above any Match block, and restart sshd."
     )))
 }
 
-pub(crate) async fn start_sftp(door: &Door, config: Config, limit: Duration) -> Result<SftpSession, Note> {
+pub(crate) async fn start_sftp(
+    connection: &SshConnection,
+    config: Config,
+    limit: Duration,
+) -> Result<SftpSession, StatusMessage> {
     let starting = async {
-        let stream = request_sftp(door).await?.into_stream();
-        Ok::<_, Note>(SftpSession::new_with_config(stream, config).await.ok())
+        let stream = request_sftp(connection).await?.into_stream();
+        Ok::<_, StatusMessage>(SftpSession::new_with_config(stream, config).await.ok())
     };
     if let Some(sftp) = timeout(limit, starting).await.unwrap_or(Ok(None))? {
         return Ok(sftp);
     }
     // Started again and given no input, a sound SFTP server prints nothing. What does come is the cause.
     let mut output = Output::default();
-    let listening = async { collect(&mut request_sftp(door).await?, &mut output, MAX_DIAGNOSIS_BYTES).await };
+    let listening = async { collect(&mut request_sftp(connection).await?, &mut output, MAX_DIAGNOSIS_BYTES).await };
     match timeout(KEEPALIVE, listening).await {
         Ok(Err(failure)) if failure.reason == Reason::HostUnreachable => Err(failure),
         _ => Err(broken_sftp(&output.stdout)),
@@ -92,43 +96,47 @@ pub(crate) async fn start_sftp(door: &Door, config: Config, limit: Duration) -> 
 }
 
 /// sshd discards a subsystem's stderr, so there is only stdout to go by.
-fn broken_sftp(printed: &[u8]) -> Note {
+fn broken_sftp(printed: &[u8]) -> StatusMessage {
     let not_forced = "no ForceCommand in sshd_config or command= in the authorised key applies";
     if printed.is_empty() {
-        return Reason::HostCommandFailed.note(format!(
+        return Reason::HostCommandFailed.message(format!(
             "The SFTP server does not start. Check {SFTP_LINE} in sshd_config, that this program and sshd's default shell \
              exist, and that {not_forced}, nor a ChrootDirectory."
         ));
     }
     let text = excerpt(printed);
     let printed = if text.is_empty() { "an empty line".into() } else { format!("\"{text}\"") };
-    Reason::HostCommandFailed.note(format!(
+    Reason::HostCommandFailed.message(format!(
         "SFTP does not start, since the host prints {printed} into it. Make the user's PowerShell profile and cmd.exe's \
          AutoRun print nothing, and check that {not_forced}."
     ))
 }
 
 /// For a connection that ended between the login and its first session.
-pub(crate) fn closed_after_login() -> Note {
-    Reason::HostUnreachable.note(format!(
+pub(crate) fn closed_after_login() -> StatusMessage {
+    Reason::HostUnreachable.message(format!(
         "sshd accepted the login and then hung up. Unless the host is restarting, check that no ChrootDirectory in \
          sshd_config applies to the user, and that the user may log on. {SEE_LOG}"
     ))
 }
 
 /// Asks for no terminal, and ignores the exit status: Windows loses or changes it.
-pub(crate) async fn execute(mut channel: Channel<Msg>, command: &str, max_bytes: usize) -> Result<Output, Note> {
+pub(crate) async fn execute(
+    mut channel: Channel<Msg>,
+    command: &str,
+    max_bytes: usize,
+) -> Result<Output, StatusMessage> {
     channel.exec(true, command).await.map_err(lost)?;
     let mut output = Output::default();
     collect(&mut channel, &mut output, max_bytes).await?;
     if output.len() >= max_bytes {
-        return Err(Reason::HostCommandFailed.note(format!(
+        return Err(Reason::HostCommandFailed.message(format!(
             "The host's answer is larger than {} MiB. Check what the user's shell and its profile print.",
             max_bytes >> 20
         )));
     }
     if output.stdout.trim_ascii().ends_with(SFTP_ONLY) {
-        return Err(Reason::HostCommandFailed.note(
+        return Err(Reason::HostCommandFailed.message(
             "sshd allows this user SFTP only, and winpool must run PowerShell. Exempt the user from \
              \"ForceCommand internal-sftp\" and any ChrootDirectory in sshd_config.",
         ));
@@ -137,7 +145,7 @@ pub(crate) async fn execute(mut channel: Channel<Msg>, command: &str, max_bytes:
 }
 
 /// Reads until the channel ends, or `output` has `max_bytes`.
-async fn collect(channel: &mut Channel<Msg>, output: &mut Output, max_bytes: usize) -> Result<(), Note> {
+async fn collect(channel: &mut Channel<Msg>, output: &mut Output, max_bytes: usize) -> Result<(), StatusMessage> {
     // powershell.exe waits for a redirected stdin to end.
     channel.eof().await.map_err(lost)?;
     while output.len() < max_bytes {
@@ -145,7 +153,7 @@ async fn collect(channel: &mut Channel<Msg>, output: &mut Output, max_bytes: usi
             Some(ChannelMsg::Data { data }) => output.stdout.extend_from_slice(&data),
             Some(ChannelMsg::ExtendedData { data, .. }) => output.stderr.extend_from_slice(&data),
             Some(ChannelMsg::Failure) => {
-                return Err(Reason::HostCommandFailed.note(format!(
+                return Err(Reason::HostCommandFailed.message(format!(
                     "sshd refused to run a command. Check that DefaultShell under HKLM\\SOFTWARE\\OpenSSH names a program \
                      that the user may run. {SEE_LOG}"
                 )));

@@ -7,8 +7,8 @@ use std::time::Duration;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use winpool_api::address::is_forbidden;
-use winpool_api::{Note, Reason};
+use winpool_model::address::is_forbidden;
+use winpool_model::{Reason, StatusMessage};
 
 /// How long one address is tried alone before the next is tried beside it, as in RFC 8305.
 const HEAD_START: Duration = Duration::from_millis(500);
@@ -19,17 +19,17 @@ const MUTE_LIMIT: Duration = Duration::from_secs(5);
 const MAX_ADDRESSES: usize = 16;
 
 /// Resolves once, so that what was checked is what is dialled.
-pub(crate) async fn dial(target: &Target) -> Result<TcpStream, Note> {
+pub(crate) async fn dial(target: &Target) -> Result<TcpStream, StatusMessage> {
     let found = lookup_host((target.address.as_str(), target.port)).await.map_err(|error| {
         target.no_connection(error, "Check the name, and that the controller's DNS knows it, or give an address.")
     })?;
     first_to_answer(&permitted(found.collect())?).await.map_err(|causes| target.unreachable(causes))
 }
 
-pub(crate) fn permitted(found: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, Note> {
+pub(crate) fn permitted(found: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, StatusMessage> {
     let (refused, allowed): (Vec<_>, Vec<_>) = found.into_iter().partition(|address| is_forbidden(address.ip()));
     match refused.first() {
-        Some(address) if allowed.is_empty() => Err(Reason::ForbiddenAddress.note(format!(
+        Some(address) if allowed.is_empty() => Err(Reason::ForbiddenAddress.message(format!(
             "{} is a link-local, metadata or wildcard address. Give the host's own address.",
             address.ip()
         ))),

@@ -1,28 +1,28 @@
 //! What the messages of all failures share.
 
 use std::fmt::Display;
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 pub(crate) const SEE_LOG: &str = "sshd's log has the cause: on Windows, the event log OpenSSH/Operational.";
 const MAX_QUOTED_BYTES: usize = 300;
 
 #[derive(Debug)]
 pub struct LoginFailure {
-    pub note: Note,
+    pub note: StatusMessage,
     /// The server judged the key or the password and refused it, which may count towards locking the account.
     pub is_credential_refused: bool,
     /// The connection ended after a password was sent, so the server may have counted it as a failure.
     pub is_password_in_doubt: bool,
 }
 
-impl From<Note> for LoginFailure {
-    fn from(note: Note) -> Self {
+impl From<StatusMessage> for LoginFailure {
+    fn from(note: StatusMessage) -> Self {
         Self { note, is_credential_refused: false, is_password_in_doubt: false }
     }
 }
 
-pub(crate) fn lost(cause: impl Display) -> Note {
-    Reason::HostUnreachable.note(format!("The SSH connection broke: {cause}. It will be made again."))
+pub(crate) fn lost(cause: impl Display) -> StatusMessage {
+    Reason::HostUnreachable.message(format!("The SSH connection broke: {cause}. It will be made again."))
 }
 
 /// The start of what a server said, as one line that is safe to show.

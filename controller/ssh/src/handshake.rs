@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 use tokio_util::io::InspectReader;
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 pub(crate) const KEEPALIVE: Duration = Duration::from_secs(5);
 /// An SSH server may send other lines before its version, but does not pause between them.
@@ -133,7 +133,7 @@ impl Failure {
         }
     }
 
-    pub fn note(self, target: &Target) -> Note {
+    pub fn message(self, target: &Target) -> StatusMessage {
         if !self.greeting.is_ssh() {
             return without_version(target, &self.greeting.0);
         }
@@ -149,7 +149,7 @@ impl Failure {
     }
 }
 
-fn without_version(target: &Target, greeting: &[u8]) -> Note {
+fn without_version(target: &Target, greeting: &[u8]) -> StatusMessage {
     let said = excerpt(greeting.split(|byte| *byte == b'\n').next().unwrap_or_default());
     if greeting.is_empty() {
         target.no_connection(
@@ -168,7 +168,7 @@ fn without_version(target: &Target, greeting: &[u8]) -> Note {
     }
 }
 
-fn other_host_key(target: &Target, shown: &HostKey) -> Note {
+fn other_host_key(target: &Target, shown: &HostKey) -> StatusMessage {
     let algorithm = shown.0.algorithm();
     let is_other_type = !target.host_keys.iter().any(|pinned| pinned.signs_with(&algorithm));
     let of_type = match target.host_keys.first() {
@@ -177,7 +177,7 @@ fn other_host_key(target: &Target, shown: &HostKey) -> Note {
         }
         _ => String::new(),
     };
-    Reason::HostKeyChanged.note(format!(
+    Reason::HostKeyChanged.message(format!(
         "The host key at {} has changed to {}, so nothing was sent.{of_type} If you expect that, put the new key in the \
          WindowsHost's spec.hostKey or the jumpHost's hostKey, or delete a VM's machine.",
         target.address,

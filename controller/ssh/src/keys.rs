@@ -5,7 +5,7 @@ use russh::keys::ssh_key::private::Ed25519Keypair;
 use russh::keys::{self, Algorithm, HashAlg, PrivateKey, PublicKey};
 use std::fmt;
 use std::sync::Arc;
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 const BOM: char = '\u{feff}';
 /// An RSA key of 16,384 bits takes 25 KiB in UTF-16.
@@ -16,13 +16,13 @@ pub struct HostKey(pub(crate) PublicKey);
 
 impl HostKey {
     /// Reads every key in the lines of a `.pub` file, of `known_hosts` or of ssh-keyscan's output.
-    pub fn parse_all(text: &str) -> Result<Vec<Self>, Note> {
+    pub fn parse_all(text: &str) -> Result<Vec<Self>, StatusMessage> {
         let lines = text.trim_start_matches(BOM).lines().map(str::trim);
         let lines = lines.filter(|line| !line.starts_with('#') && !line.starts_with('@'));
         let found: Vec<_> =
             lines.flat_map(str::split_whitespace).filter_map(|word| keys::parse_public_key_base64(word).ok()).collect();
         if found.is_empty() {
-            return Err(Reason::ValidationFailed.note(
+            return Err(Reason::ValidationFailed.message(
                 "The host key is not an SSH public key. Give the line in C:\\ProgramData\\ssh\\ssh_host_ed25519_key.pub, \
                  not its fingerprint.",
             ));

@@ -14,6 +14,6 @@ mod target;
 pub use channel::Output;
 pub use failure::LoginFailure;
 pub use keys::{HostKey, UserKey};
-pub use login::Door;
+pub use login::SshConnection;
 pub use session::Session;
 pub use target::{Credential, Target};

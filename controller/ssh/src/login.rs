@@ -8,18 +8,18 @@ use russh::client::{self, Handle};
 use std::net::IpAddr;
 use std::time::Duration;
 use tokio::time::timeout;
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 const LOGIN_LIMIT: Duration = Duration::from_secs(20);
 
 /// A server that has let the controller in.
-pub struct Door {
+pub struct SshConnection {
     pub host_key: HostKey,
     pub(crate) handle: Handle<Pinning>,
 }
 
-impl Door {
-    pub async fn open(target: &Target, jump: Option<&Self>) -> Result<Self, Note> {
+impl SshConnection {
+    pub async fn open(target: &Target, jump: Option<&Self>) -> Result<Self, StatusMessage> {
         Self::attempt(target, jump).await.map_err(|failure| failure.note)
     }
 
@@ -35,7 +35,7 @@ impl Door {
         if connected.as_ref().is_err_and(handshake::Failure::needs_certificate) {
             connected = Self::connect(target, jump, KeyForm::Certificate).await?;
         }
-        let (mut handle, host_key) = connected.map_err(|failure| failure.note(target))?;
+        let (mut handle, host_key) = connected.map_err(|failure| failure.message(target))?;
         authentication::log_in(&mut handle, target).await?;
         Ok(Self { host_key, handle })
     }
@@ -45,7 +45,7 @@ impl Door {
         target: &Target,
         jump: Option<&Self>,
         form: KeyForm,
-    ) -> Result<Result<(Handle<Pinning>, HostKey), handshake::Failure>, Note> {
+    ) -> Result<Result<(Handle<Pinning>, HostKey), handshake::Failure>, StatusMessage> {
         Ok(match jump {
             Some(jump) => shake_hands(jump.forward(target).await?, &target.host_keys, form).await,
             None => shake_hands(dial::dial(target).await?, &target.host_keys, form).await,
@@ -53,12 +53,12 @@ impl Door {
     }
 
     /// Only to an address, since where a name leads on the far side cannot be checked.
-    async fn forward(&self, target: &Target) -> Result<russh::ChannelStream<client::Msg>, Note> {
+    async fn forward(&self, target: &Target) -> Result<russh::ChannelStream<client::Msg>, StatusMessage> {
         let address: IpAddr = target.address.parse().map_err(|error| target.unreachable(error))?;
         dial::permitted(vec![(address, target.port).into()])?;
         match self.handle.channel_open_direct_tcpip(&target.address, target.port.into(), "127.0.0.1", 0).await {
             Ok(channel) => Ok(channel.into_stream()),
-            Err(russh::Error::ChannelOpenFailure(AdministrativelyProhibited)) => Err(Reason::JumpHostFailed.note(
+            Err(russh::Error::ChannelOpenFailure(AdministrativelyProhibited)) => Err(Reason::JumpHostFailed.message(
                 "The jump host may not forward TCP there. Check its AllowTcpForwarding, DisableForwarding and PermitOpen, \
                  and the key's options in its authorized_keys.",
             )),

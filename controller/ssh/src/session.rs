@@ -3,7 +3,7 @@
 use crate::channel::{self, Output};
 use crate::failure::{excerpt, lost};
 use crate::handshake::KEEPALIVE;
-use crate::login::Door;
+use crate::login::SshConnection;
 use russh::Disconnect;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::client::{Config, SftpSession};
@@ -14,7 +14,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::timeout;
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 /// The longest that a host may leave a request unanswered, beyond the time that its bytes take.
 const ANSWER_LIMIT: Duration = Duration::from_secs(20);
@@ -31,13 +31,13 @@ const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
 static LARGE_WRITERS: Semaphore = Semaphore::const_new(4);
 
 pub struct Session {
-    door: Door,
+    connection: SshConnection,
     /// Where sshd allows one session at a time, SFTP ends for each command, and starts again when it is needed.
     sftp: Mutex<Option<Arc<SftpSession>>>,
 }
 
-fn sftp_failed(path: &str, cause: impl Display) -> Note {
-    Reason::HostCommandFailed.note(format!(
+fn sftp_failed(path: &str, cause: impl Display) -> StatusMessage {
+    Reason::HostCommandFailed.message(format!(
         "SFTP could not write {path} in the user's home folder: {}. Check the host's free space and its link.",
         excerpt(cause.to_string())
     ))
@@ -51,14 +51,14 @@ async fn write_within<T, E: Display>(
     limit: Duration,
     path: &str,
     request: impl Future<Output = Result<T, E>>,
-) -> Result<T, Note> {
+) -> Result<T, StatusMessage> {
     let silent = |_| sftp_failed(path, format!("no answer in {} seconds", limit.as_secs()));
     timeout(limit, request).await.map_err(silent)?.map_err(|error| sftp_failed(path, error))
 }
 
 impl Session {
-    pub async fn start(door: Door) -> Result<Self, Note> {
-        let session = Self { door, sftp: Mutex::default() };
+    pub async fn start(connection: SshConnection) -> Result<Self, StatusMessage> {
+        let session = Self { connection, sftp: Mutex::default() };
         match session.sftp().await {
             Ok(_) => Ok(session),
             Err(failure) if failure.reason == Reason::HostUnreachable => Err(channel::closed_after_login()),
@@ -66,7 +66,7 @@ impl Session {
         }
     }
 
-    async fn sftp(&self) -> Result<Arc<SftpSession>, Note> {
+    async fn sftp(&self) -> Result<Arc<SftpSession>, StatusMessage> {
         let mut running = self.sftp.lock().await;
         if let Some(sftp) = &*running {
             return Ok(sftp.clone());
@@ -77,21 +77,21 @@ impl Session {
             request_timeout_secs: time_for(WRITES_IN_FLIGHT * LARGE_WRITE_BYTES).as_secs(),
             ..Default::default()
         };
-        let started = channel::start_sftp(&self.door, config, ANSWER_LIMIT).await?;
+        let started = channel::start_sftp(&self.connection, config, ANSWER_LIMIT).await?;
         Ok(running.insert(Arc::new(started)).clone())
     }
 
     /// The failure, or the broken connection that lies behind it. SFTP fails in the same way whether its server or the
     /// connection has ended.
-    pub async fn explain(&self, failure: Note) -> Note {
-        let probing = async { self.door.handle.channel_open_session().await?.close().await };
+    pub async fn explain(&self, failure: StatusMessage) -> StatusMessage {
+        let probing = async { self.connection.handle.channel_open_session().await?.close().await };
         match timeout(KEEPALIVE, probing).await {
             Ok(Err(russh::Error::ChannelOpenFailure(_)) | Ok(())) | Err(_) => failure,
             Ok(Err(_)) => lost("the host hung up"),
         }
     }
 
-    pub async fn create_folder(&self, path: &str) -> Result<(), Note> {
+    pub async fn create_folder(&self, path: &str) -> Result<(), StatusMessage> {
         let sftp = self.sftp().await?;
         let creating = async {
             match sftp.create_dir(path).await {
@@ -102,7 +102,7 @@ impl Session {
         if write_within(ANSWER_LIMIT, path, creating).await? {
             return Ok(());
         }
-        Err(Reason::HostCommandFailed.note(
+        Err(Reason::HostCommandFailed.message(
             "SFTP may not write in the user's home folder. Check the folder's permissions, that sshd_config's Subsystem \
              line has no -R, -P or -d, and that no ChrootDirectory applies to the user.",
         ))
@@ -127,7 +127,7 @@ impl Session {
     }
 
     /// Returns the number of bytes sent. A slow link may take as long as it needs; a stalled one may not.
-    pub async fn upload(&self, path: &str, mut content: impl AsyncRead + Unpin) -> Result<u64, Note> {
+    pub async fn upload(&self, path: &str, mut content: impl AsyncRead + Unpin) -> Result<u64, StatusMessage> {
         let mut file = write_within(ANSWER_LIMIT, path, self.sftp().await?.create(path)).await?;
         let (mut chunk, mut sent, mut permit) = (Vec::with_capacity(SMALL_WRITE_BYTES), 0, None);
         loop {
@@ -145,19 +145,19 @@ impl Session {
         }
     }
 
-    pub async fn run(&self, command: &str, limit: Duration) -> Result<Output, Note> {
+    pub async fn run(&self, command: &str, limit: Duration) -> Result<Output, StatusMessage> {
         self.run_reading(command, limit, MAX_OUTPUT_BYTES).await
     }
 
-    pub async fn run_reading(&self, command: &str, limit: Duration, max_bytes: usize) -> Result<Output, Note> {
+    pub async fn run_reading(&self, command: &str, limit: Duration, max_bytes: usize) -> Result<Output, StatusMessage> {
         let running = async {
-            let channel = match channel::open_if_allowed(&self.door).await? {
+            let channel = match channel::open_if_allowed(&self.connection).await? {
                 Some(channel) => channel,
                 None => {
                     if let Some(sftp) = self.sftp.lock().await.take() {
                         sftp.close().await.map_err(lost)?;
                     }
-                    channel::open(&self.door).await?
+                    channel::open(&self.connection).await?
                 }
             };
             channel::execute(channel, command, max_bytes).await
@@ -165,12 +165,12 @@ impl Session {
         timeout(limit, running).await.map_err(|_| {
             let seconds = limit.as_secs();
             Reason::HostCommandFailed
-                .note(format!("PowerShell did not finish in {seconds} seconds. Check the host's load."))
+                .message(format!("PowerShell did not finish in {seconds} seconds. Check the host's load."))
         })?
     }
 
     pub async fn close(self) {
         // The work is done, so a host that has already hung up changes nothing.
-        let _ = timeout(KEEPALIVE, self.door.handle.disconnect(Disconnect::ByApplication, "", "en")).await;
+        let _ = timeout(KEEPALIVE, self.connection.handle.disconnect(Disconnect::ByApplication, "", "en")).await;
     }
 }

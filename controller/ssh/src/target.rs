@@ -2,7 +2,7 @@
 
 use crate::{HostKey, UserKey};
 use std::fmt::Display;
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 pub enum Credential {
     Key(UserKey),
@@ -19,12 +19,12 @@ pub struct Target {
 }
 
 impl Target {
-    pub(crate) fn no_connection(&self, cause: impl Display, remedy: impl Display) -> Note {
+    pub(crate) fn no_connection(&self, cause: impl Display, remedy: impl Display) -> StatusMessage {
         Reason::HostUnreachable
-            .note(format!("No SSH connection to {} port {}: {cause}. {remedy}", self.address, self.port))
+            .message(format!("No SSH connection to {} port {}: {cause}. {remedy}", self.address, self.port))
     }
 
-    pub(crate) fn unreachable(&self, cause: impl Display) -> Note {
+    pub(crate) fn unreachable(&self, cause: impl Display) -> StatusMessage {
         self.no_connection(
             cause,
             "Check that the host is on, that sshd runs, and that the controller has a route to it.",

@@ -14,7 +14,7 @@ function Invoke-Call([string] $Verb, [string] $Inbox) {
     try {
         $request = Read-Json "$Inbox\request.json"
         $script = Read-Text "$Inbox\winpool.ps1"
-        if ($Verb -notin 'stage', 'tune') { Remove-Tree $Inbox }
+        if ($Verb -notin 'stage', 'sync-config') { Remove-Tree $Inbox }
         Assert-Administrator
         try {
             switch ($Verb) {
@@ -24,7 +24,7 @@ function Invoke-Call([string] $Verb, [string] $Inbox) {
                 'apply' { Invoke-Apply -Request $request -Script $script }
                 'commit' { Invoke-Commit $request }
                 'revert' { Invoke-Revert $request }
-                'tune' { Invoke-Tune -Request $request -Inbox $Inbox -Script $script }
+                'sync-config' { Invoke-SyncConfig -Request $request -Inbox $Inbox -Script $script }
                 'authorize' { Invoke-Authorize $request }
                 'remove' { Invoke-Remove -Owner $request.owner -Script $script -Secrets $request.secrets }
             }
@@ -59,7 +59,7 @@ switch ($args[0]) {
     'pull' { Invoke-Pull (Read-Record).committed }
     'scan' { Invoke-Scan }
     'uninstall' { Invoke-Uninstall }
-    { $_ -in 'inspect', 'watch', 'stage', 'apply', 'commit', 'revert', 'tune', 'authorize', 'remove' } {
+    { $_ -in 'inspect', 'watch', 'stage', 'apply', 'commit', 'revert', 'sync-config', 'authorize', 'remove' } {
         Invoke-Call -Verb $_ -Inbox $PSScriptRoot
     }
     default { throw "To remove winpool from this host, run $InstalledScript uninstall" }

@@ -79,7 +79,7 @@ function Invoke-Stage([psobject] $Request, [string] $Inbox, [string] $Script) {
     Remove-UnusedRelease (Update-OwnRecord $Request.owner { param([psobject] $Record) $Record.staged = $Request.build.revision })
 }
 
-function Invoke-Tune([psobject] $Request, [string] $Inbox, [string] $Script) {
+function Invoke-SyncConfig([psobject] $Request, [string] $Inbox, [string] $Script) {
     Save-Live -Owner $Request.owner -Text (Read-Text "$Inbox\live.json") -Script $Script
     if (Test-Task $TaskName) { Start-Task }
 }

@@ -3,14 +3,14 @@
 use crate::network::{hybrid_overlay, proxy};
 use crate::render::CSI_PROXY_NAME;
 use crate::state::HostState;
-use crate::{SCRIPT, Tuning, containerd, kubelet, layout};
+use crate::{LiveConfig, SCRIPT, containerd, kubelet, layout};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::collections::BTreeMap;
-use winpool_api::facts::{HostReport, NodeAccess, Verb};
-use winpool_api::machine::{Build, Chore};
-use winpool_api::{Note, Reason};
+use winpool_api::machine::{Build, Operation};
+use winpool_model::facts::{HostReport, NodeAccess, Verb};
+use winpool_model::{Reason, StatusMessage};
 
 const FOLDER_START: &str = "winpool-call-";
 const FRAME_START: &str = "winpool-reply<";
@@ -29,7 +29,8 @@ pub struct Arguments {
     pub owner: String,
     pub build: Option<Build>,
     pub serial: u32,
-    pub chore: Option<Chore>,
+    #[serde(rename = "chore")]
+    pub operation: Option<Operation>,
     /// How long a trial may last.
     pub seconds: i64,
     pub bootstrap: Option<String>,
@@ -69,9 +70,9 @@ impl Call {
         Self { verb, arguments: Arguments { owner, ..Default::default() }, state: None, live: None }
     }
 
-    pub fn tune_to(&mut self, tuning: &Tuning) {
-        let mut live = json!(tuning.live);
-        live["digest"] = json!(tuning.demands.live);
+    pub fn set_live_config(&mut self, live_config: &LiveConfig) {
+        let mut live = json!(live_config.live);
+        live["digest"] = json!(live_config.host_requirements.live);
         self.live = Some(live.to_string());
     }
 
@@ -108,7 +109,7 @@ impl Call {
 
     /// It has no character that cmd.exe or PowerShell would interpret.
     pub fn command(&self, nonce: u64) -> String {
-        let (folder, verb) = (Self::folder(nonce), format!("{:?}", self.verb).to_lowercase());
+        let (folder, verb) = (Self::folder(nonce), self.verb.name());
         format!("powershell.exe -NoProfile -NonInteractive -ExecutionPolicy Bypass -File {folder}/winpool.ps1 {verb}")
     }
 }
@@ -117,11 +118,11 @@ impl Call {
 #[derive(Debug, Default, PartialEq)]
 pub struct Reply {
     pub report: Option<HostReport>,
-    pub error: Option<Note>,
+    pub error: Option<StatusMessage>,
 }
 
-impl From<Note> for Reply {
-    fn from(error: Note) -> Self {
+impl From<StatusMessage> for Reply {
+    fn from(error: StatusMessage) -> Self {
         Self { report: None, error: Some(error) }
     }
 }
@@ -149,19 +150,20 @@ impl Reply {
         let framed = stdout.rsplit_once(FRAME_START).and_then(|(_, rest)| rest.split_once('>'));
         let json = framed.and_then(|(encoded, _)| BASE64_STANDARD.decode(encoded).ok());
         match json.map(|json| serde_json::from_slice(&json)) {
-            Some(Ok(Frame { report, error: Some(refusal) })) => {
-                Self { report, error: Some(refusal.reason.unwrap_or(Reason::HostCommandFailed).note(refusal.message)) }
-            }
+            Some(Ok(Frame { report, error: Some(refusal) })) => Self {
+                report,
+                error: Some(refusal.reason.unwrap_or(Reason::HostCommandFailed).message(refusal.message)),
+            },
             Some(Ok(Frame { report: report @ Some(_), error: None })) => Self { report, error: None },
             Some(Err(error)) => {
-                Reason::HostCommandFailed.note(format!("The host's reply is malformed: {error}.")).into()
+                Reason::HostCommandFailed.message(format!("The host's reply is malformed: {error}.")).into()
             }
             _ => {
                 let said = format!("{} {stdout}", String::from_utf8_lossy(stderr));
                 let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
                 let remedy = "Check that the user can run powershell.exe over SSH, with no ForceCommand in sshd_config, \
                               and that no policy forbids scripts.";
-                Reason::HostCommandFailed.note(format!("The host gave no reply. {remedy} It said: {said}")).into()
+                Reason::HostCommandFailed.message(format!("The host gave no reply. {remedy} It said: {said}")).into()
             }
         }
     }
@@ -189,7 +191,7 @@ mod tests {
             frame(json!({"error": {"reason": "HostInUse", "message": "Zugriff verweigert: ü"}})).as_bytes(),
             b"",
         );
-        assert_eq!(reply.error, Some(Reason::HostInUse.note("Zugriff verweigert: ü")));
+        assert_eq!(reply.error, Some(Reason::HostInUse.message("Zugriff verweigert: ü")));
     }
 
     #[test]

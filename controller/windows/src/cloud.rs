@@ -5,7 +5,7 @@ use crate::{kubelet, layout};
 use serde_json::json;
 use winpool_api::machine::NodeIdentity;
 use winpool_api::platform::PlatformKind;
-use winpool_api::release::{AZURE_NODE_MANAGER, ECR_PROVIDER};
+use winpool_model::release::{AZURE_NODE_MANAGER, ECR_PROVIDER};
 
 const NODE_MANAGER: &str = "cloud-node-manager";
 const CREDENTIAL_PROVIDERS: &str = r"C:\winpool\config\credential-providers.json";

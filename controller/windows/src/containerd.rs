@@ -2,8 +2,8 @@
 
 use crate::state::{File, Part, Placeholder, Sandbox, Service, command_line};
 use crate::{layout, network};
-use winpool_api::release::CONTAINERD;
-use winpool_api::settings::split_image;
+use winpool_model::registries::split_image;
+use winpool_model::release::CONTAINERD;
 
 pub const NAME: &str = "containerd";
 pub const LAYERS: &str = r"C:\winpool\containerd\root\io.containerd.snapshotter.v1.windows\snapshots";

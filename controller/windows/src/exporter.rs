@@ -3,8 +3,8 @@
 use crate::state::{File, Service, command_line};
 use crate::{layout, network};
 use serde_json::json;
-use winpool_api::facts::ClusterFacts;
-use winpool_api::release::EXPORTER;
+use winpool_model::facts::ClusterFacts;
+use winpool_model::release::EXPORTER;
 
 /// Not `windows_exporter`, which is what a host's own is called.
 const NAME: &str = "winpool-exporter";

@@ -3,10 +3,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::json;
-use winpool_api::facts::ClusterFacts;
 use winpool_api::launch::HOST_KEY_LABEL;
 use winpool_api::platform::PlatformKind;
-use winpool_api::settings::{is_plain_host, plain_proxy};
+use winpool_model::facts::ClusterFacts;
+use winpool_model::registries::{is_plain_host, plain_proxy};
 
 const SCRIPT: &str = include_str!("../powershell/first-boot.ps1");
 const GUEST_ATTRIBUTES: &str = "http://metadata.google.internal/computeMetadata/v1/instance/guest-attributes";

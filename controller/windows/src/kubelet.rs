@@ -5,10 +5,10 @@ use crate::network::Inputs;
 use crate::state::{File, Service, command_line};
 use crate::{containerd, layout};
 use serde_json::json;
-use winpool_api::facts::NodeAccess;
 use winpool_api::keys::NOT_READY_TAINT;
 use winpool_api::node::{Node, kubelet_settings};
-use winpool_api::release::KUBELET;
+use winpool_model::facts::NodeAccess;
+use winpool_model::release::KUBELET;
 
 pub const NAME: &str = "kubelet";
 pub const PORT: u16 = 10250;

@@ -32,6 +32,6 @@ pub fn log(service: &str) -> String {
 
 /// A service cannot redirect its own output, so kube-log-runner starts it.
 pub fn logged(release: &str, service: &str, program: &str) -> Vec<String> {
-    let runner = winpool_api::release::LOG_RUNNER;
+    let runner = winpool_model::release::LOG_RUNNER;
     vec![format!(r"{release}\{runner}"), format!("-log-file={}", log(service)), format!(r"{release}\{program}")]
 }

@@ -17,7 +17,7 @@ pub mod state;
 
 pub use containerd::DEFAULT_SANDBOX_IMAGE;
 pub use first_boot::{WinHttpProxy, first_boot, with_host_key};
-pub use live::Tuning;
+pub use live::LiveConfig;
 pub use render::Blueprint;
 
 /// One file, so that a call uploads little and a host never has parts of two versions.

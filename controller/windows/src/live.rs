@@ -5,28 +5,28 @@ use crate::{containerd, layout, mirrors};
 use serde::Serialize;
 use serde_json::{Map, json};
 use winpool_api::automation::UpdateSource;
-use winpool_api::facts::{ClusterFacts, DEFAULT_VXLAN_PORT, Demands, PodNetwork};
 use winpool_api::node::Node;
-use winpool_api::settings::{Registries, split_image};
+use winpool_model::facts::{ClusterFacts, DEFAULT_VXLAN_PORT, HostRequirements, PodNetwork};
+use winpool_model::registries::{Registries, split_image};
 
 /// It needs no release, so that a version that cannot be had holds up no new CA.
 #[derive(Clone, PartialEq)]
-pub struct Tuning {
+pub struct LiveConfig {
     pub(crate) live: Live,
-    pub demands: Demands,
+    pub host_requirements: HostRequirements,
 }
 
-impl Tuning {
+impl LiveConfig {
     pub fn new(cluster: &ClusterFacts, node: &Node) -> Self {
         let live = render(cluster, node);
-        Self { demands: demands(cluster, &live), live }
+        Self { host_requirements: host_requirements(cluster, &live), live }
     }
 
     /// Has the host look for updates, once for each round.
     pub fn with_updates(mut self, source: Option<UpdateSource>, round: String) -> Self {
-        self.demands.round = source.map(|_| round.clone());
+        self.host_requirements.round = source.map(|_| round.clone());
         self.live.updates = source.map(|source| Updates { source, round });
-        self.demands.live = digest(&self.live);
+        self.host_requirements.live = digest(&self.live);
         self
     }
 }
@@ -75,14 +75,14 @@ pub struct Image {
     pub login: Option<String>,
 }
 
-fn demands(cluster: &ClusterFacts, live: &Live) -> Demands {
+fn host_requirements(cluster: &ClusterFacts, live: &Live) -> HostRequirements {
     // The hosts file gets its entries only later.
     let resolved = |(host, port): (String, u16)| {
         let entry = cluster.hosts_entries.iter().find(|entry| entry.name.0 == host);
         (entry.map_or(host, |entry| entry.address.0.clone()), port)
     };
     let has_proxy = cluster.variable("HTTPS_PROXY").is_some();
-    Demands {
+    HostRequirements {
         api: cluster.access.api_endpoint().filter(|_| !has_proxy).map(resolved),
         has_custom_vxlan_port: matches!(cluster.network, PodNetwork::OvnHybridOverlay { vxlan_port } if vxlan_port != DEFAULT_VXLAN_PORT),
         live: digest(live),
@@ -120,8 +120,8 @@ fn render(cluster: &ClusterFacts, node: &Node) -> Live {
 }
 
 fn containerd_logins(registries: &Registries) -> Vec<Login> {
-    let entry = |scope: &str, place: &str, login: &str| {
-        let registry = place.split('/').next().unwrap_or_default();
+    let entry = |scope: &str, mirror: &str, login: &str| {
+        let registry = mirror.split('/').next().unwrap_or_default();
         Login {
             scope: scope.trim_end_matches('/').into(),
             registry: registry.into(),

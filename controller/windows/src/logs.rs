@@ -1,7 +1,7 @@
 //! Reading a host's logs: the script, its command line and its reply.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 pub const SCRIPT: &str = include_str!("../powershell/logs.ps1");
 /// Of each log, from its end.
@@ -52,11 +52,11 @@ pub fn command(folder: &str, scope: Scope) -> String {
     format!("powershell.exe -NoProfile -NonInteractive -ExecutionPolicy Bypass -File {script} {scope} {MAX_LOG_BYTES}")
 }
 
-pub fn parse(stdout: &[u8], stderr: &[u8]) -> Result<Vec<Log>, Note> {
+pub fn parse(stdout: &[u8], stderr: &[u8]) -> Result<Vec<Log>, StatusMessage> {
     let stdout = String::from_utf8_lossy(stdout);
     let Some((frames, _)) = stdout.rsplit_once(END) else {
         let said = String::from_utf8_lossy(stderr);
-        return Err(Reason::HostCommandFailed.note(format!(
+        return Err(Reason::HostCommandFailed.message(format!(
             "The host did not send all of its logs. Check that the user is an administrator who can run scripts. It said: {said}"
         )));
     };

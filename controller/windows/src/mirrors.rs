@@ -3,14 +3,17 @@
 use crate::layout;
 use crate::live::File;
 use std::collections::BTreeMap;
-use winpool_api::settings::{NodeMirror, Registries};
+use winpool_model::registries::{NodeMirror, Registries};
 
 /// One that containerd cannot take is left out, and the pool's condition `ImageMirrorsApplied` names it.
 pub fn files(registries: &Registries) -> impl Iterator<Item = File> {
     let mut hosts = BTreeMap::<_, toml::Table>::new();
     for entry in &registries.mirrors {
         for mirror in &entry.mirrors {
-            let Ok(NodeMirror { registry, host, prefix }) = entry.on_node(mirror) else { continue };
+            let Ok(NodeMirror { registry, host, prefix }) = winpool_model::registries::NodeMirror::new(entry, mirror)
+            else {
+                continue;
+            };
             // As on OpenShift, a mirror serves digests, and only the source resolves tags.
             let mut settings = toml::toml! { capabilities = ["pull"] override_path = true };
             if let Some(login) = registries.logins.of(&mirror.0).map(|login| format!("Basic {login}")) {
@@ -35,7 +38,7 @@ pub fn files(registries: &Registries) -> impl Iterator<Item = File> {
 mod tests {
     use super::*;
     use serde_json::{Value, json};
-    use winpool_api::settings::Logins;
+    use winpool_model::registries::Logins;
 
     #[test]
     fn mirrors_keep_their_order_their_prefix_and_their_login() {

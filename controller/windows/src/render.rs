@@ -6,10 +6,11 @@ use crate::{cloud, containerd, exporter, kubelet, layout};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
-use winpool_api::facts::{ClusterFacts, NodeFacts};
 use winpool_api::machine::{Build, NodeIdentity};
-use winpool_api::release::{CONTAINERD, CSI_PROXY, EXPORTER, Release, SPECIAL_FILES, Source, needed_files};
+use winpool_api::release::{Release, Source};
 use winpool_api::version::{Version, WindowsVersion};
+use winpool_model::facts::{ClusterFacts, NodeFacts};
+use winpool_model::release::{CONTAINERD, CSI_PROXY, EXPORTER, SPECIAL_FILES, needed_files};
 
 pub const CSI_PROXY_NAME: &str = "csi-proxy";
 const CNI_STATE: &str = r"C:\var\lib\cni";
@@ -37,7 +38,7 @@ impl Blueprint {
             version: release.version.clone(),
             kubernetes_version: release.kubernetes_version.clone(),
             has_hyper_v: node.settings.hyper_v_isolation == Some(true),
-            has_farewell: node.settings.has_farewell(),
+            has_removal_hooks: node.settings.has_removal_hooks(),
             exporter_port: cluster.exporter_port.filter(|_| programs.contains_key(EXPORTER)),
         };
         let mut blueprint = Self { build, release, programs, cluster, node };

@@ -1,7 +1,7 @@
 //! Limits on a host's report. Parts of it are stored in objects, which the API server would refuse past its own.
 
-use winpool_api::facts::HostReport;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::HostReport;
+use winpool_model::{Reason, StatusMessage};
 
 const MAX_NAME_BYTES: usize = 512;
 const MAX_LIST: usize = 4096;
@@ -24,12 +24,12 @@ fn excess(report: &HostReport) -> Option<&'static str> {
     }
 }
 
-pub fn bounded(mut report: HostReport) -> Result<HostReport, Note> {
+pub fn bounded(mut report: HostReport) -> Result<HostReport, StatusMessage> {
     if let Some(excess) = excess(&report) {
-        return Err(Reason::HostCommandFailed.note(format!("The host's reply has {excess}. Examine the host.")));
+        return Err(Reason::HostCommandFailed.message(format!("The host's reply has {excess}. Examine the host.")));
     }
     if let Some(failure) = report.install.as_mut().and_then(|install| install.failure.as_mut()) {
-        failure.message = Reason::JoinFailed.note(&*failure.message).message;
+        failure.message = Reason::JoinFailed.message(&*failure.message).message;
     }
     Ok(report)
 }

@@ -5,16 +5,17 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use std::time::Duration;
-use winpool_api::facts::{ClusterFacts, HostReport, Install, NodeAccess, NodeFacts, PodNetwork, Verb};
 use winpool_api::machine::NodeIdentity;
 use winpool_api::platform::PlatformKind;
-use winpool_api::release::{KUBELET, Release, Source};
+use winpool_api::release::{Release, Source};
 use winpool_api::version::WindowsVersion;
-use winpool_api::{Note, Reason};
-use winpool_ssh::{Door, Output, Session, Target};
+use winpool_model::facts::{ClusterFacts, HostReport, Install, NodeAccess, NodeFacts, PodNetwork, Verb};
+use winpool_model::release::KUBELET;
+use winpool_model::{Reason, StatusMessage};
+use winpool_ssh::{Output, Session, SshConnection, Target};
 use winpool_windows::call::{Call, Reply};
 use winpool_windows::state::HostState;
-use winpool_windows::{Blueprint, Tuning};
+use winpool_windows::{Blueprint, LiveConfig};
 
 const FOOTPRINT: &str = include_str!("../footprint.ps1");
 const OWNER: &str = "runner";
@@ -99,7 +100,7 @@ impl Host {
     async fn call(&self, verb: Verb, owner: &str) -> Result<Reply> {
         let (blueprint, mut call) = (self.blueprint()?, Call::new(verb, owner.into()));
         if verb == Verb::Stage {
-            call.tune_to(&Tuning::new(&cluster()?, &Default::default()));
+            call.set_live_config(&LiveConfig::new(&cluster()?, &Default::default()));
             call.state = Some(HostState { services: vec![], features: vec![], ..blueprint.render(&self.identity) });
         }
         call.arguments.build = Some(blueprint.build);
@@ -154,7 +155,7 @@ async fn send(target: &Target, call: &Call, program: Option<&[u8]>) -> Result<Re
 /// Uploads files to a call's folder and runs a command, on a new connection.
 async fn run(target: &Target, nonce: u64, files: &[(&str, &[u8])], command: &str) -> Result<Output> {
     let running = async {
-        let (session, folder) = (Session::start(Door::open(target, None).await?).await?, Call::folder(nonce));
+        let (session, folder) = (Session::start(SshConnection::open(target, None).await?).await?, Call::folder(nonce));
         session.create_folder(&folder).await?;
         for (name, content) in files {
             session.upload(&format!("{folder}/{name}"), *content).await?;
@@ -164,7 +165,7 @@ async fn run(target: &Target, nonce: u64, files: &[(&str, &[u8])], command: &str
         session.close().await;
         Ok(output)
     };
-    running.await.map_err(|note: Note| anyhow!("{note}"))
+    running.await.map_err(|note: StatusMessage| anyhow!("{note}"))
 }
 
 fn report_of(reply: Reply) -> Result<HostReport> {

@@ -104,5 +104,5 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 fn is_true(conditions: &[Condition], kind: &str) -> bool {
-    winpool_api::condition::find(conditions, kind).is_some_and(|found| found.status == "True")
+    winpool_model::condition::find(conditions, kind).is_some_and(|found| found.status == "True")
 }

@@ -4,7 +4,7 @@ use crate::support::finish;
 use serde_json::Value;
 use std::path::Path;
 use std::process::Command;
-use winpool_api::Reason;
+use winpool_model::Reason;
 
 /// The health of an object at generation 2 with this status, in Lua.
 fn health(kind: &str, status: &str) -> String {
@@ -35,7 +35,7 @@ fn a_pool_is_degraded_exactly_when_a_person_may_have_to_act() {
         let expected = match reason {
             Reason::AsExpected => "Healthy",
             Reason::Paused | Reason::Maintenance | Reason::OutsideWindow => "Suspended",
-            _ if reason.is_trouble() => "Degraded",
+            _ if reason.needs_attention() => "Degraded",
             _ => "Progressing",
         };
         assert_eq!(health("WindowsNodePool", &saying("Ready", reason, 2)), format!("{expected}\twhy"), "{reason}");

@@ -96,15 +96,15 @@ fn a_cluster_that_goes_at_once_takes_its_nodes_along_and_its_namesake_gets_none(
     lab.apply_pool(json!({"replicas": 1}));
     lab.await_ready();
 
-    let mut namesake: serde_json::Value =
+    let mut node_with_same_name: serde_json::Value =
         serde_json::from_str(&management.run("get hostedcluster/demo -o json")).unwrap();
     management.run("delete hostedcluster/demo");
     until(0, || management.names("wm").len());
     lab.await_clean("win");
 
-    namesake["metadata"] = json!({"name": "demo"});
-    namesake["spec"]["infraID"] = "demo-lab02".into();
-    management.apply(namesake);
+    node_with_same_name["metadata"] = json!({"name": "demo"});
+    node_with_same_name["spec"]["infraID"] = "demo-lab02".into();
+    management.apply(node_with_same_name);
     lab.await_reason("ClusterReplaced", "Delete the pool");
     assert!(management.names("wm").is_empty());
 }

@@ -7,8 +7,8 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use winpool_api::facts::{NodeAccess, NodeFacts, PodNetwork};
 use winpool_api::platform::PlatformKind;
+use winpool_model::facts::{NodeAccess, NodeFacts, PodNetwork};
 use winpool_windows::state::{HostState, Part, Placeholder};
 use winpool_windows::{Blueprint, SCRIPT};
 

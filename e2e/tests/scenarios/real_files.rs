@@ -5,17 +5,18 @@ use crate::wine::{HOME, Neighbour, Wine, reply};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use std::fs;
-use winpool_api::Reason;
-use winpool_api::facts::{ClusterFacts, Install, NodeAccess, NodeFacts, PodNetwork, Verb};
 use winpool_api::machine::NodeIdentity;
 use winpool_api::platform::PlatformKind;
-use winpool_api::release::{KUBELET, Release, Source};
-use winpool_api::settings::Registries;
+use winpool_api::release::{Release, Source};
 use winpool_api::version::WindowsVersion;
+use winpool_model::Reason;
+use winpool_model::facts::{ClusterFacts, Install, NodeAccess, NodeFacts, PodNetwork, Verb};
+use winpool_model::registries::Registries;
+use winpool_model::release::KUBELET;
 use winpool_samples::AWKWARD;
 use winpool_windows::call::{Call, Reply, Secrets};
 use winpool_windows::state::HostState;
-use winpool_windows::{Blueprint, Tuning, logs};
+use winpool_windows::{Blueprint, LiveConfig, logs};
 
 const RECORD: &str = r"C:\winpool\record.json";
 const HOSTS_FILE: &str = r"C:\windows\system32\drivers\etc\hosts";
@@ -86,7 +87,7 @@ fn call(verb: Verb, owner: &str, version: u8) -> Call {
         windows_version: WindowsVersion::Server2022,
     };
     let mut call = Call::new(verb, owner.into());
-    call.tune_to(&Tuning::new(&cluster(), &node.settings));
+    call.set_live_config(&LiveConfig::new(&cluster(), &node.settings));
     let blueprint = Blueprint::new(release, cluster(), node);
     call.state =
         Some(HostState { services: vec![], features: vec![], firewall: vec![], ..blueprint.render(&identity) });
@@ -117,7 +118,7 @@ fn stage(wine: &Wine, version: u8) -> String {
 fn a_folder_in_another_case_is_a_conflict(wine: &Wine) {
     wine.write(r"C:\VAR\Lib\Kubelet\theirs", "");
     let error = wine.call(&call(Verb::Stage, "first", 1), &[]).error.unwrap();
-    assert_eq!(error, Reason::HostInUse.note(r"The host already has the folder C:\var\lib\kubelet."));
+    assert_eq!(error, Reason::HostInUse.message(r"The host already has the folder C:\var\lib\kubelet."));
     assert!(wine.names(HOME).is_empty() && !wine.path(r"C:\winpool").exists());
     fs::remove_dir_all(wine.path(r"C:\VAR")).unwrap();
 }
@@ -173,19 +174,19 @@ fn awkward_text_and_names_reach_the_disk_as_they_are(wine: &Wine) {
 }
 
 fn a_held_file_stays_whole_and_no_copy_of_its_secret_is_left(wine: &Wine, neighbour: &mut Neighbour) {
-    let (live, mut tune, mut cluster) = (r"C:\winpool\live.json", own_call(wine, Verb::Tune, 2), cluster());
+    let (live, mut tune, mut cluster) = (r"C:\winpool\live.json", own_call(wine, Verb::SyncConfig, 2), cluster());
     cluster.registries.logins.0.insert("registry.example.com".into(), "bmV3OmxvZ2lu".into());
-    let (before, tuning) = (wine.read(live), Tuning::new(&cluster, &Default::default()));
-    tune.tune_to(&tuning);
+    let (before, live_config) = (wine.read(live), LiveConfig::new(&cluster, &Default::default()));
+    tune.set_live_config(&live_config);
     neighbour.hold("Read", "Read", live);
     let Reply { error, report } = wine.call(&tune, &[]);
     assert!(error.as_ref().is_some_and(|error| error.message.contains("used by another process")), "{error:?}");
-    assert_ne!(report.unwrap().install.unwrap().live, Some(tuning.demands.live.clone()));
+    assert_ne!(report.unwrap().install.unwrap().live, Some(live_config.host_requirements.live.clone()));
     assert_eq!(wine.read(live), before);
     assert!(!wine.path(&format!("{live}.partial")).exists());
 
     neighbour.let_go();
-    assert_eq!(installed(wine.call(&tune, &[])).live, Some(tuning.demands.live));
+    assert_eq!(installed(wine.call(&tune, &[])).live, Some(live_config.host_requirements.live));
     assert!(wine.read(live).contains("bmV3OmxvZ2lu"));
 }
 

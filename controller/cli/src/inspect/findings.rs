@@ -4,7 +4,7 @@ use super::text::{Palette, Tone, plain};
 use crate::flags::Format;
 use crate::terminal;
 use serde::Serialize;
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Verdict {
@@ -40,7 +40,7 @@ impl Verdict {
         Outcome(self, None, message.into())
     }
 
-    pub fn noting(self, note: &Note) -> Outcome {
+    pub fn noting(self, note: &StatusMessage) -> Outcome {
         Outcome(self, Some(note.reason), note.message.clone())
     }
 }

@@ -6,7 +6,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequestSpec as Request;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use serde_json::{Value, json};
-use winpool_api::Reason;
+use winpool_model::Reason;
 use winpool_net::kubeconfig;
 use winpool_plan::{csr, settings};
 use winpool_samples::{damaged, for_seeds, text};

@@ -3,22 +3,22 @@
 use crate::parse;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use winpool_api::facts::{ClusterFacts, NodeAccess, NodeFacts, PodNetwork, Verb};
-use winpool_api::hosted::HostedCluster;
 use winpool_api::platform::PlatformKind;
-use winpool_api::settings::{Logins, Registries};
-use winpool_api::{Note, Reason};
+use winpool_model::facts::{ClusterFacts, NodeAccess, NodeFacts, PodNetwork, Verb};
+use winpool_model::hosted::HostedCluster;
+use winpool_model::registries::{Logins, Registries};
+use winpool_model::{Reason, StatusMessage};
 use winpool_plan::cluster;
 use winpool_samples::{AWKWARD, for_seeds, text};
 use winpool_windows::call::{Call, Secrets};
 use winpool_windows::state::HostState;
-use winpool_windows::{Blueprint, Tuning, first_boot, with_host_key};
+use winpool_windows::{Blueprint, LiveConfig, first_boot, with_host_key};
 
 fn access() -> NodeAccess {
     NodeAccess { api_url: "https://api.example.com".into(), api_ca: "ca".into(), kubelet_client_ca: "ca".into() }
 }
 
-fn facts(proxy: Value, registries: Registries) -> Result<ClusterFacts, Note> {
+fn facts(proxy: Value, registries: Registries) -> Result<ClusterFacts, StatusMessage> {
     let networking = json!({"serviceNetwork": [{"cidr": "172.31.0.0/16"}]});
     let hosted: HostedCluster = parse(json!({"spec": {"networking": networking, "configuration": {"proxy": proxy}}}));
     let network = PodNetwork::OvnHybridOverlay { vxlan_port: 4789 };
@@ -52,7 +52,7 @@ fn sent(any: &str, word: &str) -> Value {
         scripts: [("mine".into(), any.into())].into(),
     };
     let mut call = Call::new(Verb::Stage, any.into());
-    call.tune_to(&Tuning::new(&facts, &node.settings));
+    call.set_live_config(&LiveConfig::new(&facts, &node.settings));
     call.bootstrap_with(&access(), any);
     let (domain, scripts) = (parse(json!({"password": any})), parse(json!({"mine": [any]})));
     call.arguments.secrets = Some(Secrets { domain, scripts });
@@ -110,9 +110,9 @@ fn a_mirrored_registry_names_no_folder_but_its_own() {
     for_seeds(500, |random| {
         let source = winpool_samples::word(random, r"aaa1..\\/:* ü", 6);
         let mirrors = parse(json!([{"source": source, "mirrors": [format!("m.io/{source}")]}]));
-        let mut call = Call::new(Verb::Tune, String::new());
+        let mut call = Call::new(Verb::SyncConfig, String::new());
         let facts = facts(json!({}), Registries { mirrors, ..Default::default() }).unwrap();
-        call.tune_to(&Tuning::new(&facts, &Default::default()));
+        call.set_live_config(&LiveConfig::new(&facts, &Default::default()));
         let sent: Value = call.files().into_iter().filter(|(name, _)| *name == "live.json").collect();
         for file in &opened(sent)["live.json"]["files"].as_array().unwrap()[3..] {
             assert!(allowed.is_match(file["path"].as_str().unwrap()), "{file}");

@@ -33,12 +33,12 @@ pub fn matches(selector: Option<&LabelSelector>, labels: &Labels) -> bool {
 
 /// A pod, with what it asks for. Admission has put its RuntimeClass's selector, tolerations and overhead into it.
 #[derive(Clone)]
-pub struct Wish {
+pub struct PodRequirements {
     pub pod: Arc<Pod>,
     pub requests: Amounts,
 }
 
-impl Wish {
+impl PodRequirements {
     pub fn new(pod: Arc<Pod>) -> Self {
         let spec = pod.spec.clone().unwrap_or_default();
         // In a DaemonSet's template, a limit has not yet become the default request.
@@ -141,46 +141,51 @@ pub struct Bin {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub free: Amounts,
-    pub pods: Vec<Wish>,
+    pub pods: Vec<PodRequirements>,
 }
 
 impl Bin {
     /// Whatever its size and its other pods.
-    pub fn admits(&self, wish: &Wish) -> bool {
+    pub fn admits(&self, requirements: &PodRequirements) -> bool {
         let mut barring = self.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
-        wish.selects(&self.labels)
-            && barring.all(|taint| wish.tolerations().any(|toleration| tolerates(toleration, taint)))
+        requirements.selects(&self.labels)
+            && barring.all(|taint| requirements.tolerations().any(|toleration| tolerates(toleration, taint)))
     }
 
     /// A pod that would go anywhere, as HyperShift's Linux pods do, is no reason for a Windows node.
-    pub fn is_asked_for(&self, wish: &Wish) -> bool {
+    pub fn is_asked_for(&self, requirements: &PodRequirements) -> bool {
         let linux =
             [("kubernetes.io/os", "linux"), ("kubernetes.io/arch", "amd64"), ("node-role.kubernetes.io/worker", "")];
-        let names_a_taint = wish
+        let names_a_taint = requirements
             .tolerations()
             .any(|toleration| self.taints.iter().any(|taint| Some(&taint.key) == toleration.key.as_ref()));
-        let is_for_windows = match wish.pod.spec.as_ref().and_then(|spec| spec.os.as_ref()) {
+        let is_for_windows = match requirements.pod.spec.as_ref().and_then(|spec| spec.os.as_ref()) {
             Some(os) => os.name == "windows",
-            None => names_a_taint || !wish.selects(&linux.map(|(key, value)| (key.into(), value.into())).into()),
+            None => {
+                names_a_taint || !requirements.selects(&linux.map(|(key, value)| (key.into(), value.into())).into())
+            }
         };
-        is_for_windows && self.admits(wish)
+        is_for_windows && self.admits(requirements)
     }
 
-    pub fn fits(&self, wish: &Wish) -> bool {
-        let clashes = |other: &Wish| {
-            wish.shuns(&other.pod)
-                || other.shuns(&wish.pod)
-                || wish.host_ports().any(|port| other.host_ports().any(|taken| taken == port))
+    pub fn fits(&self, requirements: &PodRequirements) -> bool {
+        let clashes = |other: &PodRequirements| {
+            requirements.shuns(&other.pod)
+                || other.shuns(&requirements.pod)
+                || requirements.host_ports().any(|port| other.host_ports().any(|taken| taken == port))
         };
-        wish.requests.iter().all(|(name, asked)| *asked <= self.free.get(name).copied().unwrap_or_default().max(0))
-            && self.admits(wish)
+        requirements
+            .requests
+            .iter()
+            .all(|(name, asked)| *asked <= self.free.get(name).copied().unwrap_or_default().max(0))
+            && self.admits(requirements)
             && !self.pods.iter().any(clashes)
     }
 
-    pub fn put(&mut self, wish: &Wish) {
-        for (name, asked) in &wish.requests {
+    pub fn put(&mut self, requirements: &PodRequirements) {
+        for (name, asked) in &requirements.requests {
             self.free.entry(name.clone()).and_modify(|free| *free = free.saturating_sub(*asked));
         }
-        self.pods.push(wish.clone());
+        self.pods.push(requirements.clone());
     }
 }

@@ -1,10 +1,11 @@
 //! Existing hosts differ, so a pool of them chooses the kind of host that each new machine is to claim.
 
-use crate::pool::{Member, View, spares};
+use crate::pool::{Member, PoolInput, spares};
 use kube::ResourceExt;
 use std::collections::HashMap;
-use winpool_api::automation::{HostKind, SelectedHost};
+use winpool_api::automation::HostKind;
 use winpool_api::version::WindowsVersion;
+use winpool_model::facts::SelectedHost;
 
 /// A pool's hosts, once each machine that waits for one has taken its own.
 pub struct Stock {
@@ -17,21 +18,21 @@ pub struct Stock {
 }
 
 /// Any of them may be what a host runs that has never been on.
-fn of_unknown_size(view: &View) -> Vec<HostKind> {
-    let mut versions = view.pool.spec.windows_version.map_or(WindowsVersion::ALL.into(), |named| vec![named]);
+fn of_unknown_size(input: &PoolInput) -> Vec<HostKind> {
+    let mut versions = input.pool.spec.windows_version.map_or(WindowsVersion::ALL.into(), |named| vec![named]);
     versions.sort_by_key(|version| *version != WindowsVersion::DEFAULT);
     versions.into_iter().map(|windows_version| HostKind { windows_version, processors: 0, memory_mib: 0 }).collect()
 }
 
 impl Stock {
-    pub fn new(view: &View, hosts: &[SelectedHost]) -> Self {
+    pub fn new(input: &PoolInput, hosts: &[SelectedHost]) -> Self {
         let claimed = hosts.iter().filter_map(|host| host.claimed_by.clone().zip(host.kind));
         let mut by_machine: HashMap<_, _> = claimed.collect();
         let mut free: Vec<_> = hosts.iter().filter(|host| host.is_available).filter_map(|host| host.kind).collect();
         for _ in hosts.iter().filter(|host| host.is_available && host.kind.is_none()) {
-            free.extend(of_unknown_size(view));
+            free.extend(of_unknown_size(input));
         }
-        let mut waiting: Vec<_> = view.staying().map(|member| member.machine).collect();
+        let mut waiting: Vec<_> = input.staying().map(|member| member.machine).collect();
         waiting.retain(|machine| machine.spec.instance_id.is_none() && !by_machine.contains_key(&machine.name_any()));
         waiting.sort_by_key(|machine| (machine.spec.wanted_host.is_none(), machine.name_any()));
         for machine in waiting {
@@ -42,13 +43,13 @@ impl Stock {
             by_machine.extend(taken.map(|index| (machine.name_any(), free.remove(index))));
         }
         let of_spares =
-            spares::takeable(view).into_iter().filter_map(|spare| by_machine.get(&spare.machine.name_any()));
+            spares::takeable(input).into_iter().filter_map(|spare| by_machine.get(&spare.machine.name_any()));
         let available = of_spares.copied().chain(free).collect();
 
-        let suits = |kind: &HostKind| view.pool.spec.windows_version.is_none_or(|named| named == kind.windows_version);
+        let suits = |kind: &HostKind| input.pool.spec.windows_version.is_none_or(|named| named == kind.windows_version);
         let mut kinds: Vec<_> = hosts.iter().filter_map(|host| host.kind).filter(suits).collect();
         if kinds.is_empty() {
-            kinds = of_unknown_size(view);
+            kinds = of_unknown_size(input);
         }
         Self { available, by_machine, kinds }
     }
@@ -74,7 +75,7 @@ impl Stock {
     /// It waits for a kind of host that is not to be had, and would keep the pool from growing by the kinds that are.
     pub fn is_in_the_way(&self, member: &Member) -> bool {
         let spec = &member.machine.spec;
-        let is_waiting = spec.wanted_host.is_some() && spec.instance_id.is_none() && member.is_in_trouble();
+        let is_waiting = spec.wanted_host.is_some() && spec.instance_id.is_none() && member.needs_attention();
         is_waiting && !self.available.is_empty() && !self.by_machine.contains_key(&member.machine.name_any())
     }
 }

@@ -1,6 +1,6 @@
 //! Which nodes a pool could do without.
 
-use super::fit::{Bin, Wish, amounts, matches};
+use super::fit::{Bin, PodRequirements, amounts, matches};
 use super::shape::ZONE;
 use crate::drain;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -15,8 +15,8 @@ fn flag(object: &impl ResourceExt, annotation: &str) -> Option<bool> {
 }
 
 /// The pods that would have to move.
-pub fn workload(bin: &Bin) -> impl Iterator<Item = &Wish> {
-    bin.pods.iter().filter(|wish| drain::holds_up(&wish.pod, false, jiff::Timestamp::MAX))
+pub fn workload(bin: &Bin) -> impl Iterator<Item = &PodRequirements> {
+    bin.pods.iter().filter(|requirements| drain::holds_up(&requirements.pod, false, jiff::Timestamp::MAX))
 }
 
 /// As cluster-autoscaler has it: one with no controller would be lost, and so would local data.
@@ -30,10 +30,10 @@ fn may_leave(pod: &Pod) -> bool {
     flag(pod, SAFE_TO_EVICT).unwrap_or(has_controller && !has_local_data)
 }
 
-fn is_within(budget: &PodDisruptionBudget, leaving: &[&Wish]) -> bool {
+fn is_within(budget: &PodDisruptionBudget, leaving: &[&PodRequirements]) -> bool {
     let selector = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref());
-    let is_guarded = |wish: &&&Wish| {
-        wish.pod.metadata.namespace == budget.metadata.namespace && matches(selector, wish.pod.labels())
+    let is_guarded = |requirements: &&&PodRequirements| {
+        requirements.pod.metadata.namespace == budget.metadata.namespace && matches(selector, requirements.pod.labels())
     };
     leaving.iter().filter(is_guarded).count() as i32
         <= budget.status.as_ref().map_or(0, |status| status.disruptions_allowed)
@@ -51,19 +51,23 @@ pub fn is_idle<'a>(
     let is_light = |name: &str| {
         let used = leaving
             .iter()
-            .filter_map(|wish| wish.requests.get(name))
+            .filter_map(|requirements| requirements.requests.get(name))
             .fold(0, |sum: i64, asked| sum.saturating_add(*asked));
         used == 0 || used < whole.get(name).copied().unwrap_or_default() / 2
     };
     let may_go = flag(node, SCALE_DOWN_DISABLED) != Some(true)
         && is_light("cpu")
         && is_light("memory")
-        && leaving.iter().all(|wish| may_leave(&wish.pod))
+        && leaving.iter().all(|requirements| may_leave(&requirements.pod))
         && budgets.iter().all(|budget| is_within(budget, &leaving));
     let mut others: Vec<_> = if may_go && !leaving.is_empty() { others.cloned().collect() } else { vec![] };
-    let has_room = |wish: &&Wish| {
-        let is_near = |other: &Bin| !has_claim(&wish.pod) || other.labels.get(ZONE) == bin.labels.get(ZONE);
-        others.iter_mut().find(|other| is_near(other) && other.fits(wish)).map(|other| other.put(wish)).is_some()
+    let has_room = |requirements: &&PodRequirements| {
+        let is_near = |other: &Bin| !has_claim(&requirements.pod) || other.labels.get(ZONE) == bin.labels.get(ZONE);
+        others
+            .iter_mut()
+            .find(|other| is_near(other) && other.fits(requirements))
+            .map(|other| other.put(requirements))
+            .is_some()
     };
     may_go && leaving.iter().all(has_room)
 }

@@ -2,18 +2,18 @@
 
 use super::Survey;
 use super::fit::{Amounts, Bin, Labels, amount};
-use crate::pool::View;
+use crate::pool::PoolInput;
 use crate::{node, template};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use serde_json::json;
 use std::collections::BTreeMap;
 use winpool_api::automation::HostKind;
-use winpool_api::facts::Size;
-use winpool_api::ledger::Shape;
 use winpool_api::machine::MachineSpec;
 use winpool_api::pool::PoolSpec;
+use winpool_api::state::Shape;
 use winpool_api::version::WindowsVersion;
+use winpool_model::facts::Size;
 
 const BUILD: &str = "node.kubernetes.io/windows-build";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -26,14 +26,16 @@ fn settings(pool: &PoolSpec) -> String {
 }
 
 /// From a real node where there is one, else what was remembered.
-pub fn learn(view: &View, earlier: Option<Shape>) -> Option<Shape> {
-    let settings = settings(&view.pool.spec);
-    let real =
-        view.staying().filter(|member| member.is_serving() && view.is_current(member)).filter_map(|member| member.node);
+pub fn learn(input: &PoolInput, earlier: Option<Shape>) -> Option<Shape> {
+    let settings = settings(&input.pool.spec);
+    let real = input
+        .staying()
+        .filter(|member| member.is_serving() && input.is_current(member))
+        .filter_map(|member| member.node);
     let Some(found) = real.min_by_key(|found| &found.metadata.name) else {
         return earlier.filter(|earlier| earlier.settings == settings);
     };
-    let has_one_place = view.template.is_none_or(|template| template.places.len() == 1);
+    let has_one_place = input.template.is_none_or(|template| template.failure_domains.len() == 1);
     let mut labels = found.labels().clone();
     labels.retain(|key, _| OF_THE_PLATFORM.contains(&key.as_str()) && (key != ZONE || has_one_place));
     Some(Shape { settings, labels, allocatable: allocatable(found) })
@@ -90,8 +92,8 @@ fn estimate(pool: &PoolSpec, size: Option<Size>) -> Amounts {
 }
 
 /// Whether the size of the pool's next VM is.
-pub fn is_known(view: &View, shape: Option<&Shape>, survey: &Survey) -> bool {
-    let given = view.pool.spec.auto_scaling.as_ref().and_then(|scaling| scaling.node_allocatable.as_ref());
+pub fn is_known(input: &PoolInput, shape: Option<&Shape>, survey: &Survey) -> bool {
+    let given = input.pool.spec.auto_scaling.as_ref().and_then(|scaling| scaling.node_allocatable.as_ref());
     shape.is_some() || survey.size.is_some() || given.is_some_and(|given| given.contains_key("cpu"))
 }
 
@@ -101,10 +103,10 @@ fn size_of(host: HostKind) -> Option<Size> {
 }
 
 /// With its DaemonSets' pods on it. Existing hosts differ, so there `host` counts for more than the pool's other nodes.
-pub fn next_node(view: &View, shape: Option<&Shape>, survey: &Survey, host: Option<HostKind>) -> Bin {
-    let (pool, size) = (&view.pool.spec, host.map_or(survey.size, size_of));
+pub fn next_node(input: &PoolInput, shape: Option<&Shape>, survey: &Survey, host: Option<HostKind>) -> Bin {
+    let (pool, size) = (&input.pool.spec, host.map_or(survey.size, size_of));
     let windows = host.map(|host| host.windows_version).or(size.and_then(|size| size.windows));
-    let mut bin = marked(&view.pool.name_any(), pool, windows);
+    let mut bin = marked(&input.pool.name_any(), pool, windows);
     let given = pool.auto_scaling.iter().flat_map(|scaling| scaling.node_allocatable.iter().flatten());
     bin.free = estimate(pool, size);
     bin.free.extend(given.map(|(name, text)| (name.clone(), amount(&text.0))));

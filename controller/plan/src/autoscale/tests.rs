@@ -1,7 +1,7 @@
 mod hosts;
 
 use super::*;
-use crate::pool::{self, Around};
+use crate::pool::{self, ClusterInputs};
 use crate::samples::{self, at, build, machine, merge_into, node_of, parse};
 use k8s_openapi::api::core::v1::Node;
 use serde_json::{Value, json};
@@ -10,11 +10,11 @@ use winpool_api::WindowsMachine;
 /// A pool of machines with 4 processors, of which 3.5 are for pods.
 struct World {
     pool: WindowsNodePool,
-    ledger: Ledger,
+    state: PoolState,
     machines: Vec<(WindowsMachine, Node)>,
     pending: Vec<Arc<Pod>>,
     survey: fn(&mut Survey),
-    running: HashMap<String, Vec<Wish>>,
+    running: HashMap<String, Vec<PodRequirements>>,
     offers: Vec<Offer>,
     hosts: Option<Vec<SelectedHost>>,
     now: i64,
@@ -35,7 +35,7 @@ impl World {
         let pool = WindowsNodePool::new(name, samples::pool(json!({"autoScaling": {"min": 0, "max": max}})));
         Self {
             pool,
-            ledger: Ledger::default(),
+            state: PoolState::default(),
             machines: vec![],
             pending: vec![],
             survey: |_| (),
@@ -57,7 +57,7 @@ impl World {
             &mut node,
             &json!({"metadata": {"labels": marks.labels}, "spec": {"taints": marks.taints}, "status": status}),
         );
-        self.running.insert(name.into(), pods.iter().cloned().map(Wish::new).collect());
+        self.running.insert(name.into(), pods.iter().cloned().map(PodRequirements::new).collect());
         self.machines.retain(|(earlier, _)| earlier.name_any() != name);
         self.machines.push((machine, node));
     }
@@ -67,27 +67,24 @@ impl World {
         let size = Some(Size { processors: 4, memory_bytes: 16 << 30, windows: None });
         let mut survey = Survey { pods: self.running.clone(), size, at: at(self.now), ..Default::default() };
         (self.survey)(&mut survey);
-        let demand = Demand {
+        let demand = AutoscaleInputs {
             pending: self.pending.clone(),
             survey: Arc::new(survey),
             offers: self.offers.clone(),
             hosts: self.hosts.clone(),
         };
         let mut pool = self.pool.clone();
-        pool.spec.replicas = super::size(
-            &pool,
-            &self.ledger,
-            self.machines.iter().filter(|(machine, _)| !machine.spec.is_spare).count(),
-        );
+        pool.spec.replicas =
+            super::size(&pool, &self.state, self.machines.iter().filter(|(machine, _)| !machine.spec.is_spare).count());
         let all = self.machines.iter().map(|(machine, node)| Member { machine, node: Some(node) });
         let (spares, members): (Vec<_>, Vec<_>) = all.partition(|member| member.machine.spec.is_spare);
         let release = parse(json!({"version": "4.21", "kubernetesVersion": "v1.34.3", "files": {}}));
-        let view = View {
+        let input = PoolInput {
             pool: &pool,
-            ledger: &self.ledger,
+            state: &self.state,
             members: &members,
             spares: &spares,
-            around: &Around { demand: Some(demand), ..Default::default() },
+            cluster: &ClusterInputs { demand: Some(demand), ..Default::default() },
             target: Ok((&build("new"), &release)),
             template: None,
             tags: &[],
@@ -98,14 +95,14 @@ impl World {
             is_ending: false,
             now: at(self.now),
         };
-        let ledger = pool::next(&view, seed);
-        let offer = offer(&view, ledger.autoscaled.as_ref().unwrap()).unwrap();
-        self.ledger = ledger;
+        let state = pool::next(&input, seed);
+        let offer = offer(&input, state.autoscaled.as_ref().unwrap()).unwrap();
+        self.state = state;
         offer
     }
 
     fn carry_out(&mut self) {
-        for intent in std::mem::take(&mut self.ledger.intents) {
+        for intent in std::mem::take(&mut self.state.intents) {
             match intent {
                 Intent::Create { name, host, .. } => {
                     let mut new = machine(&name, None);
@@ -124,7 +121,7 @@ impl World {
             self.decide(round + now as u64 * 3);
             self.carry_out();
         }
-        assert_eq!(usize::from(self.ledger.autoscaled.as_ref().unwrap().size), self.machines.len());
+        assert_eq!(usize::from(self.state.autoscaled.as_ref().unwrap().size), self.machines.len());
         self.machines.len()
     }
 }
@@ -192,9 +189,10 @@ fn daemon_sets_take_their_share_and_an_unknown_size_is_tried_with_one_node() {
         World { survey, pending: ["a", "b", "c"].map(|name| pod(name, "1", json!({}))).into(), ..World::new("win", 9) }
             .size_at(0)
     };
-    assert_eq!(size(|survey| survey.daemons = vec![Wish::new(pod("agent", "2", json!({})))]), 3);
+    assert_eq!(size(|survey| survey.daemons = vec![PodRequirements::new(pod("agent", "2", json!({})))]), 3);
     assert_eq!(
-        size(|survey| survey.daemons = vec![Wish::new(pod("linux", "2", json!({"spec": {"tolerations": null}})))]),
+        size(|survey| survey.daemons =
+            vec![PodRequirements::new(pod("linux", "2", json!({"spec": {"tolerations": null}})))]),
         1
     );
     let mut unknown = World {
@@ -271,9 +269,9 @@ fn a_machine_that_cannot_join_is_given_up_but_a_failed_surge_costs_no_node() {
             json!({"type": "Ready", "status": "False", "reason": why, "message": "", "lastTransitionTime": at(0)});
         merge_into(&mut failed, &json!({"status": {"conditions": [ready]}}));
         world.machines.push((failed, Node::default()));
-        world.ledger.autoscaled = Some(Autoscaled { size: size + intents, ..Default::default() });
+        world.state.autoscaled = Some(Autoscaled { size: size + intents, ..Default::default() });
         world.decide(0);
-        assert_eq!((world.ledger.intents.len(), world.ledger.autoscaled.unwrap().size), (intents.into(), size));
+        assert_eq!((world.state.intents.len(), world.state.autoscaled.unwrap().size), (intents.into(), size));
     }
 }
 
@@ -302,7 +300,7 @@ fn two_pools_together_add_what_one_would_and_stay_within_their_limits() {
             joined.into_iter().for_each(|name| world.add_node(&name, &[]));
             assert!(world.machines.len() <= limits[turn].into(), "seed {seed}");
         }
-        let total: u16 = worlds.iter().map(|world| world.ledger.autoscaled.as_ref().unwrap().size).sum();
+        let total: u16 = worlds.iter().map(|world| world.state.autoscaled.as_ref().unwrap().size).sum();
         assert_eq!(usize::from(total), alone.min((limits[0] + limits[1]).into()), "seed {seed}");
     }
 }
@@ -318,5 +316,5 @@ fn a_deleted_machine_that_never_got_a_vm_holds_up_no_scaling_down() {
     world.machines.push((refused, Node::default()));
     world.now = 600;
     world.decide(0);
-    assert_eq!(world.ledger.intents, [Intent::Delete { name: "idle".into() }]);
+    assert_eq!(world.state.intents, [Intent::Delete { name: "idle".into() }]);
 }

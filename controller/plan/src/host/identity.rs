@@ -1,9 +1,9 @@
 //! Whether a host can become a node, and as whom.
 
-use winpool_api::facts::HostReport;
 use winpool_api::machine::NodeIdentity;
 use winpool_api::version::WindowsVersion;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::HostReport;
+use winpool_model::{Reason, StatusMessage};
 
 /// Certificates are valid from five minutes before they are signed.
 const MAX_SKEW_SECONDS: u64 = 120;
@@ -25,7 +25,7 @@ fn oldest_update(windows: WindowsVersion) -> Option<OldestUpdate> {
     }
 }
 
-fn check_product(report: &HostReport) -> Result<(), Note> {
+fn check_product(report: &HostReport) -> Result<(), StatusMessage> {
     match report.product_type {
         HostReport::WORKSTATION => {
             Err(unsupported("The host runs a desktop edition of Windows. Use Windows Server 2019, 2022 or 2025.".into()))
@@ -38,10 +38,10 @@ fn check_product(report: &HostReport) -> Result<(), Note> {
     }
 }
 
-fn check_fitness(report: &HostReport, windows: WindowsVersion) -> Result<(), Note> {
+fn check_fitness(report: &HostReport, windows: WindowsVersion) -> Result<(), StatusMessage> {
     if let Some(oldest) = oldest_update(windows).filter(|oldest| report.patch < oldest.patch) {
         let (build, patch) = (report.build, report.patch);
-        Err(Reason::UnsupportedHost.note(format!(
+        Err(Reason::UnsupportedHost.message(format!(
             "Windows is at {build}.{patch}. Install {} or a newer cumulative update, for {build}.{} or later.",
             oldest.name, oldest.patch
         )))
@@ -49,11 +49,11 @@ fn check_fitness(report: &HostReport, windows: WindowsVersion) -> Result<(), Not
         // In minutes, so that the message does not change with every call.
         let minutes = report.skew_seconds.unsigned_abs().saturating_add(30) / 60;
         let side = if report.skew_seconds > 0 { "ahead of" } else { "behind" };
-        Err(Reason::ClockSkew.note(format!(
+        Err(Reason::ClockSkew.message(format!(
             "The host's clock is {minutes} minutes {side} the controller's. Check its time zone, and run w32tm /resync."
         )))
     } else if report.free_bytes >> 30 < MIN_FREE_GIB {
-        Err(Reason::LowDisk.note(format!(
+        Err(Reason::LowDisk.message(format!(
             "The host has {} GiB free on C:, and needs {MIN_FREE_GIB}. Free some, or grow the disk.",
             report.free_bytes >> 30
         )))
@@ -63,9 +63,9 @@ fn check_fitness(report: &HostReport, windows: WindowsVersion) -> Result<(), Not
 }
 
 /// Who a clean host would be, but for the provider ID. `name` and `address` are what its owner asked for.
-pub fn identity(report: &HostReport, name: Option<&str>, address: Option<&str>) -> Result<NodeIdentity, Note> {
+pub fn identity(report: &HostReport, name: Option<&str>, address: Option<&str>) -> Result<NodeIdentity, StatusMessage> {
     if let Some(install) = &report.install {
-        return Err(Reason::HostInUse.note(format!(
+        return Err(Reason::HostInUse.message(format!(
             "The host belongs to the WindowsMachine {}. Delete that, or if it and its Node are gone, run on the host: \
              powershell -ExecutionPolicy Bypass -File C:\\winpool\\winpool.ps1 uninstall",
             install.owner
@@ -74,26 +74,29 @@ pub fn identity(report: &HostReport, name: Option<&str>, address: Option<&str>) 
     check_product(report)?;
     if !report.conflicts.is_empty() {
         let conflicts = report.conflicts.join(", ");
-        return Err(
-            Reason::HostInUse.note(format!("The host already has {conflicts}. Remove what winpool did not install."))
-        );
+        return Err(Reason::HostInUse
+            .message(format!("The host already has {conflicts}. Remove what winpool did not install.")));
     }
     check_fitness(report, windows_of(report)?)?;
     own_identity(report, name, address)
 }
 
-fn unsupported(message: String) -> Note {
-    Reason::UnsupportedHost.note(message)
+fn unsupported(message: String) -> StatusMessage {
+    Reason::UnsupportedHost.message(message)
 }
 
-fn windows_of(report: &HostReport) -> Result<WindowsVersion, Note> {
+fn windows_of(report: &HostReport) -> Result<WindowsVersion, StatusMessage> {
     WindowsVersion::of_build(report.build).ok_or_else(|| {
         unsupported(format!("Windows build {} is not supported. Use Windows Server 2019, 2022 or 2025.", report.build))
     })
 }
 
 /// The same for a host that has the machine's own install, and so has passed the other checks.
-pub fn own_identity(report: &HostReport, name: Option<&str>, address: Option<&str>) -> Result<NodeIdentity, Note> {
+pub fn own_identity(
+    report: &HostReport,
+    name: Option<&str>,
+    address: Option<&str>,
+) -> Result<NodeIdentity, StatusMessage> {
     let windows_version = windows_of(report)?;
     let computer_name = report.computer_name.to_lowercase();
     let name = name.map_or(computer_name.clone(), str::to_lowercase);

@@ -1,9 +1,9 @@
 //! What is known of a host from the last call to it.
 
 use jiff::{SignedDuration, Timestamp};
-use winpool_api::Note;
-use winpool_api::condition::Conditions;
-use winpool_api::facts::{HostReport, Verb};
+use winpool_model::StatusMessage;
+use winpool_model::condition::Conditions;
+use winpool_model::facts::{HostReport, Verb};
 
 /// A host that needs nothing is asked how it is after this long, or up to `SPREAD_SECONDS` sooner.
 const CHECK_UP: SignedDuration = SignedDuration::from_mins(5);
@@ -21,7 +21,7 @@ pub struct LastCall {
     /// With the time when it was first read.
     pub report: Option<(HostReport, Timestamp)>,
     /// With the time since which calls have failed.
-    pub trouble: Option<(Note, Timestamp)>,
+    pub trouble: Option<(StatusMessage, Timestamp)>,
 }
 
 impl LastCall {
@@ -29,7 +29,7 @@ impl LastCall {
         self.report.as_ref().map(|(report, _)| report)
     }
 
-    pub fn trouble(&self) -> Option<&Note> {
+    pub fn trouble(&self) -> Option<&StatusMessage> {
         self.trouble.as_ref().map(|(trouble, _)| trouble)
     }
 

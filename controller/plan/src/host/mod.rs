@@ -12,15 +12,16 @@ pub use rekey::{Rekey, rekey, rekeying};
 use crate::machine::Cluster;
 use crate::node;
 use jiff::Timestamp;
-use winpool_api::condition::{self, Conditions};
-use winpool_api::facts::Power;
+use winpool_api::host::Power;
 use winpool_api::host::{AVAILABLE, HostStatus, HostSummary, Leftovers};
-use winpool_api::{Note, Reason, WindowsHost, WindowsMachine, keys};
+use winpool_api::{WindowsHost, WindowsMachine, keys};
+use winpool_model::condition::{self, Conditions};
+use winpool_model::{Reason, StatusMessage};
 
 /// A namespace, a machine's name and its token are shorter.
 const MAX_OWNER: usize = 128;
 
-pub struct View<'a> {
+pub struct HostInput<'a> {
     pub host: &'a WindowsHost,
     /// The machine that the claim names, if it exists.
     pub claimant: Option<&'a WindowsMachine>,
@@ -28,7 +29,7 @@ pub struct View<'a> {
     pub cluster: Cluster<'a>,
     pub last_call: &'a LastCall,
     /// What its BMC says, if it has one.
-    pub power: Option<Result<Power, &'a Note>>,
+    pub power: Option<Result<Power, &'a StatusMessage>>,
     pub now: Timestamp,
 }
 
@@ -44,24 +45,24 @@ pub enum Step {
 }
 
 /// The step, and why the host is not available, unless it is.
-pub fn next(view: &View) -> (Step, Option<Note>) {
-    let (host, call) = (view.host, view.last_call);
+pub fn next(input: &HostInput) -> (Step, Option<StatusMessage>) {
+    let (host, call) = (input.host, input.last_call);
     if let Some(name) = host.claimed_by() {
-        return claimed(view, name);
+        return claimed(input, name);
     }
     if host.needs_cleaning() {
         return match host.leftovers() {
-            Some(leftovers) => clean(view, &leftovers),
+            Some(leftovers) => clean(input, &leftovers),
             // Inspection will find whatever is there.
-            None => (Step::Forget(keys::NEEDS_CLEANING), Some(Reason::Cleaning.note(""))),
+            None => (Step::Forget(keys::NEEDS_CLEANING), Some(Reason::Cleaning.message(""))),
         };
     }
-    let powering_on = || Reason::PoweringOn.note("It is being powered on for a pool.");
-    if power::is_wake_over(host, false, view.now) {
+    let powering_on = || Reason::PoweringOn.message("It is being powered on for a pool.");
+    if power::is_wake_over(host, false, input.now) {
         return (Step::Forget(keys::WAKE), Some(powering_on()));
     }
-    if view.power == Some(Ok(Power::Off)) {
-        let off = || Reason::PoweredOff.note("It is off, until a pool needs it.");
+    if input.power == Some(Ok(Power::Off)) {
+        let off = || Reason::PoweredOff.message("It is off, until a pool needs it.");
         return (Step::Wait, Some(host.wake().map_or_else(off, |_| powering_on())));
     }
     let (name, address) = (host.spec.node_name.as_ref(), host.spec.node_ip.as_ref());
@@ -71,65 +72,67 @@ pub fn next(view: &View) -> (Step, Option<Note>) {
             identity(report, name.map(|name| name.0.as_str()), address.map(|address| address.0.as_str())).err()
         }
         None if host.wake().is_some() && is_unreachable => Some(powering_on()),
-        None => Some(call.trouble().cloned().unwrap_or(Reason::Inspecting.note("Inspecting the host."))),
+        None => Some(call.trouble().cloned().unwrap_or(Reason::Inspecting.message("Inspecting the host."))),
     };
     // Not before its status says so, or the machine that woke it would wake another.
-    let is_shown = condition::find(host.conditions(), AVAILABLE).and_then(Note::of)
-        == Some(obstacle.clone().unwrap_or(Reason::AsExpected.note("")));
-    if power::is_wake_over(host, is_shown && obstacle != Some(powering_on()), view.now) {
+    let is_shown = condition::find(host.conditions(), AVAILABLE).and_then(StatusMessage::of)
+        == Some(obstacle.clone().unwrap_or(Reason::AsExpected.message("")));
+    if power::is_wake_over(host, is_shown && obstacle != Some(powering_on()), input.now) {
         return (Step::Forget(keys::WAKE), obstacle);
     }
-    let is_due = !call.has_report_within(if obstacle.is_some() { FRESH } else { call.check_up() }, view.now);
+    let is_due = !call.has_report_within(if obstacle.is_some() { FRESH } else { call.check_up() }, input.now);
     (if is_due { Step::Inspect } else { Step::Wait }, obstacle)
 }
 
-fn claimed(view: &View, name: &str) -> (Step, Option<Note>) {
-    if view.claimant.is_none() {
+fn claimed(input: &HostInput, name: &str) -> (Step, Option<StatusMessage>) {
+    if input.claimant.is_none() {
         // The machine may be on its way back from a backup, so only deleting the host ends the claim.
         let step =
-            if view.host.metadata.deletion_timestamp.is_some() { Step::Forget(keys::CLAIMED_BY) } else { Step::Wait };
+            if input.host.metadata.deletion_timestamp.is_some() { Step::Forget(keys::CLAIMED_BY) } else { Step::Wait };
         let remedy = format!("Restore it, or remove the annotation {}.", keys::CLAIMED_BY);
-        return (step, Some(Reason::HostInUse.note(format!("Claimed by {name}, which does not exist. {remedy}"))));
+        return (step, Some(Reason::HostInUse.message(format!("Claimed by {name}, which does not exist. {remedy}"))));
     }
-    let has_facts = view.host.status.as_ref().is_some_and(|status| status.facts.is_some());
-    let is_unknown = (view.host.pinned_key().is_none() || !has_facts) && view.last_call.report.is_none();
-    (if is_unknown { Step::Inspect } else { Step::Wait }, Some(Reason::Claimed.note(format!("Claimed by {name}."))))
+    let has_facts = input.host.status.as_ref().is_some_and(|status| status.facts.is_some());
+    let is_unknown = (input.host.pinned_key().is_none() || !has_facts) && input.last_call.report.is_none();
+    (if is_unknown { Step::Inspect } else { Step::Wait }, Some(Reason::Claimed.message(format!("Claimed by {name}."))))
 }
 
-fn clean(view: &View, leftovers: &Leftovers) -> (Step, Option<Note>) {
-    let call = view.last_call;
+fn clean(input: &HostInput, leftovers: &Leftovers) -> (Step, Option<StatusMessage>) {
+    let call = input.last_call;
     let activity = call.report().and_then(|report| report.install_of(&leftovers.owner)?.activity.as_deref());
     let activity = activity.unwrap_or("being cleaned");
     let cleaning =
-        Some(Reason::Cleaning.note(format!("An earlier machine left its node here. The host is {activity}.")));
-    let deleted = view.host.metadata.deletion_timestamp.as_ref();
+        Some(Reason::Cleaning.message(format!("An earlier machine left its node here. The host is {activity}.")));
+    let deleted = input.host.metadata.deletion_timestamp.as_ref();
     let is_deleted = deleted.is_some();
-    if deleted.is_some_and(|since| call.is_silent(view.now) || view.now.duration_since(since.0) >= CLEANING_LIMIT) {
+    if deleted.is_some_and(|since| call.is_silent(input.now) || input.now.duration_since(since.0) >= CLEANING_LIMIT) {
         return (Step::Forget(keys::NEEDS_CLEANING), cleaning);
     }
     if !call.has_removed(&leftovers.owner) {
         let trouble = call.trouble().map(|trouble| trouble.about("It is still to be cleaned"));
         return (Step::Clean(leftovers.owner.clone()), trouble.or(cleaning));
     }
-    match view.cluster {
+    match input.cluster {
         Cluster::Unknown(why) if !is_deleted => (Step::Wait, Some(why.clone())),
-        Cluster::Up { namesake: Some(found), .. } if node::is(found, &leftovers.node) => (Step::DeleteNode, cleaning),
+        Cluster::Up { node_with_same_name: Some(found), .. } if node::is(found, &leftovers.node) => {
+            (Step::DeleteNode, cleaning)
+        }
         _ => (Step::Forget(keys::NEEDS_CLEANING), cleaning),
     }
 }
 
-pub fn status(view: &View, obstacle: Option<&Note>, rekeying: Option<&Note>) -> HostStatus {
-    let mut conditions = Conditions::new(view.host.conditions(), view.host.metadata.generation, view.now);
-    match view.claimant.and_then(|machine| condition::find(machine.conditions(), "Reachable")) {
+pub fn status(input: &HostInput, obstacle: Option<&StatusMessage>, rekeying: Option<&StatusMessage>) -> HostStatus {
+    let mut conditions = Conditions::new(input.host.conditions(), input.host.metadata.generation, input.now);
+    match input.claimant.and_then(|machine| condition::find(machine.conditions(), "Reachable")) {
         Some(theirs) => {
-            conditions.set_unless("Reachable", Note::of(theirs).filter(|_| theirs.status == "False").as_ref())
+            conditions.set_unless("Reachable", StatusMessage::of(theirs).filter(|_| theirs.status == "False").as_ref())
         }
-        None => view.last_call.set_reachable(&mut conditions),
+        None => input.last_call.set_reachable(&mut conditions),
     }
     conditions.set_unless(AVAILABLE, obstacle);
     conditions.set_unless("CredentialsCurrent", rekeying);
-    view.power.iter().for_each(|power| conditions.set_unless("PowerManaged", power.err()));
-    let facts = view.last_call.report().map(|report| HostSummary {
+    input.power.iter().for_each(|power| conditions.set_unless("PowerManaged", power.err()));
+    let facts = input.last_call.report().map(|report| HostSummary {
         computer_name: report.computer_name.clone(),
         build: report.build,
         processors: report.processors,
@@ -138,9 +141,9 @@ pub fn status(view: &View, obstacle: Option<&Note>, rekeying: Option<&Note>) -> 
         owner: report.install.as_ref().map(|install| install.owner.chars().take(MAX_OWNER).collect()),
     });
     HostStatus {
-        claimed_by: view.host.claimed_by().map(String::from),
-        facts: facts.or_else(|| view.host.status.as_ref()?.facts.clone()),
-        power_state: view.power.and_then(Result::ok),
+        claimed_by: input.host.claimed_by().map(String::from),
+        facts: facts.or_else(|| input.host.status.as_ref()?.facts.clone()),
+        power_state: input.power.and_then(Result::ok),
         conditions: conditions.list,
     }
 }

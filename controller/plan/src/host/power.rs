@@ -4,15 +4,17 @@ use crate::machine::Cluster;
 use crate::node;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
-use winpool_api::facts::{Power, Reset};
-use winpool_api::{Note, Reason, WindowsHost, WindowsMachine, condition, keys};
+use winpool_api::host::Power;
+use winpool_api::{WindowsHost, WindowsMachine, keys};
+use winpool_model::facts::Reset;
+use winpool_model::{Reason, StatusMessage, condition};
 
 /// Long enough for a reboot that installs updates.
 const DEFAULT_PATIENCE: SignedDuration = SignedDuration::from_mins(20);
 /// How long a host that was powered on for a claim may take to answer.
 const BOOT_LIMIT: SignedDuration = SignedDuration::from_mins(20);
 
-pub struct View<'a> {
+pub struct PowerInput<'a> {
     pub host: &'a WindowsHost,
     pub claimant: Option<&'a WindowsMachine>,
     /// The claimant's cluster, with its Node's namesake.
@@ -25,13 +27,13 @@ pub struct View<'a> {
     pub now: Timestamp,
 }
 
-pub fn reset(view: &View, power: Power) -> Option<Reset> {
-    let host = view.host;
-    let is_wanted = view.claimant.is_some() || host.needs_cleaning() || host.wake().is_some();
+pub fn reset(input: &PowerInput, power: Power) -> Option<Reset> {
+    let host = input.host;
+    let is_wanted = input.claimant.is_some() || host.needs_cleaning() || host.wake().is_some();
     match power {
-        _ if host.spec.maintenance == Some(true) || view.is_paused => None,
+        _ if host.spec.maintenance == Some(true) || input.is_paused => None,
         Power::Off => is_wanted.then_some(Reset::On),
-        Power::On => (has_hung(view) == Some(true) || is_cycle_wanted(view)).then_some(Reset::Cycle),
+        Power::On => (has_hung(input) == Some(true) || is_cycle_wanted(input)).then_some(Reset::Cycle),
         Power::Changing => None,
     }
 }
@@ -39,7 +41,7 @@ pub fn reset(view: &View, power: Power) -> Option<Reset> {
 /// Since when nothing has answered at its address. A host that refuses a key is alive.
 pub fn silent_since(machine: &WindowsMachine) -> Option<Timestamp> {
     let reachable = condition::find(machine.conditions(), "Reachable")?;
-    (Note::of(reachable)?.reason == Reason::HostUnreachable).then_some(reachable.last_transition_time.0)
+    (StatusMessage::of(reachable)?.reason == Reason::HostUnreachable).then_some(reachable.last_transition_time.0)
 }
 
 fn time_of(host: &WindowsHost, annotation: &str) -> Option<Timestamp> {
@@ -47,36 +49,37 @@ fn time_of(host: &WindowsHost, annotation: &str) -> Option<Timestamp> {
 }
 
 /// A request is void once the node is back, or the host has been off since.
-fn is_cycle_wanted(view: &View) -> bool {
-    let is_dead = matches!(view.cluster, Cluster::Up { namesake, .. } if !namesake.is_some_and(node::is_ready));
+fn is_cycle_wanted(input: &PowerInput) -> bool {
+    let is_dead = matches!(input.cluster, Cluster::Up { node_with_same_name, .. } if !node_with_same_name.is_some_and(node::is_ready));
     let is_current = |asked: &Timestamp| {
-        let repair = view.claimant.and_then(|machine| machine.spec.repair.as_ref());
-        repair.is_some() && *asked >= view.watched_since && view.now.duration_since(*asked) < DEFAULT_PATIENCE
+        let repair = input.claimant.and_then(|machine| machine.spec.repair.as_ref());
+        repair.is_some() && *asked >= input.watched_since && input.now.duration_since(*asked) < DEFAULT_PATIENCE
     };
-    is_dead && time_of(view.host, keys::CYCLE_WANTED).filter(is_current) > time_of(view.host, keys::POWER_CYCLED)
+    is_dead && time_of(input.host, keys::CYCLE_WANTED).filter(is_current) > time_of(input.host, keys::POWER_CYCLED)
 }
 
 /// Where most hosts fall silent together, it is the network or the power that has failed.
-pub fn is_spared(view: &View) -> bool {
-    let silent = view.fleet.iter().filter(|other| silent_since(other).is_some()).count();
-    let is_widespread = silent > 1 && silent * 2 > view.fleet.len();
-    is_widespread || view.host.spec.maintenance == Some(true) || !matches!(view.cluster, Cluster::Up { .. })
+pub fn is_spared(input: &PowerInput) -> bool {
+    let silent = input.fleet.iter().filter(|other| silent_since(other).is_some()).count();
+    let is_widespread = silent > 1 && silent * 2 > input.fleet.len();
+    is_widespread || input.host.spec.maintenance == Some(true) || !matches!(input.cluster, Cluster::Up { .. })
 }
 
 /// Once for each outage.
-fn has_hung(view: &View) -> Option<bool> {
-    let given = &view.host.spec.bmc.as_ref()?.power_cycle_after;
-    let (patience, machine) = (given.as_ref().map_or(Some(DEFAULT_PATIENCE), |given| given.limit())?, view.claimant?);
-    let Cluster::Up { namesake, .. } = view.cluster else { return None };
-    let own = namesake.filter(|found| machine.spec.node.as_ref().is_some_and(|identity| node::is(found, identity)));
+fn has_hung(input: &PowerInput) -> Option<bool> {
+    let given = &input.host.spec.bmc.as_ref()?.power_cycle_after;
+    let (patience, machine) = (given.as_ref().map_or(Some(DEFAULT_PATIENCE), |given| given.limit())?, input.claimant?);
+    let Cluster::Up { node_with_same_name, .. } = input.cluster else { return None };
+    let own = node_with_same_name
+        .filter(|found| machine.spec.node.as_ref().is_some_and(|identity| node::is(found, identity)));
     let kubelet_since = match own.and_then(node::readiness) {
         Some(ready) if ready.status != "Unknown" => return None,
         ready => ready.and_then(|ready| Some(ready.last_transition_time.as_ref()?.0)),
     };
     let since = silent_since(machine)?;
-    let counted = since.max(view.watched_since).max(kubelet_since.unwrap_or(since));
-    let is_new = time_of(view.host, keys::POWER_CYCLED).is_none_or(|cycled| cycled < since);
-    Some(view.now.duration_since(counted) >= patience && !is_spared(view) && is_new)
+    let counted = since.max(input.watched_since).max(kubelet_since.unwrap_or(since));
+    let is_new = time_of(input.host, keys::POWER_CYCLED).is_none_or(|cycled| cycled < since);
+    Some(input.now.duration_since(counted) >= patience && !is_spared(input) && is_new)
 }
 
 /// Whether a request to power it on has been served, or never will be.
@@ -96,7 +99,7 @@ mod tests {
         host: WindowsHost,
         machines: Vec<WindowsMachine>,
         node: Node,
-        outage: Option<Note>,
+        outage: Option<StatusMessage>,
         watched_since: i64,
         now: i64,
     }
@@ -118,8 +121,8 @@ mod tests {
         let host = parse(json!({"metadata": {}, "spec": spec}));
         let mut world = World { host, machines: vec![claimant], node, outage: None, watched_since: 0, now: 1300 };
         change(&mut world);
-        let up = Cluster::Up { namesake: Some(&world.node), pods: None };
-        let view = View {
+        let up = Cluster::Up { node_with_same_name: Some(&world.node), pods: None };
+        let input = PowerInput {
             host: &world.host,
             claimant: world.machines.first(),
             cluster: world.outage.as_ref().map_or(up, Cluster::Unknown),
@@ -128,7 +131,7 @@ mod tests {
             watched_since: at(world.watched_since),
             now: at(world.now),
         };
-        reset(&view, power)
+        reset(&input, power)
     }
 
     fn annotate(world: &mut World, key: &str, value: impl ToString) {
@@ -145,7 +148,7 @@ mod tests {
             |world| annotate(world, keys::POWER_CYCLED, at(1200)),
             |world| merge_into(&mut world.node, &condition("Ready", "False", "")),
             |world| merge_into(&mut world.machines[0], &condition("Reachable", "False", "AuthenticationFailed")),
-            |world| world.outage = Some(Reason::HostedApiUnreachable.note("")),
+            |world| world.outage = Some(Reason::HostedApiUnreachable.message("")),
             |world| world.machines.push(world.machines[0].clone()),
             |world| world.host.spec.maintenance = Some(true),
             |world| merge_into(&mut world.host, &json!({"spec": {"bmc": {"powerCycleAfter": "0"}}})),

@@ -2,8 +2,8 @@
 
 use super::{FRESH, LastCall};
 use jiff::Timestamp;
-use winpool_api::facts::Verb;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::Verb;
+use winpool_model::{Reason, StatusMessage};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Rekey {
@@ -25,9 +25,9 @@ pub fn rekey(old: &LastCall, new: &LastCall, now: Timestamp) -> Rekey {
     Rekey { install: !is_installed, prove: has_worked(old) || old.trouble.is_some(), is_done: false }
 }
 
-pub fn rekeying(secret_in_use: &str, new: &LastCall) -> Note {
+pub fn rekeying(secret_in_use: &str, new: &LastCall) -> StatusMessage {
     let subject = format!("The Secret {secret_in_use} stays in use until the new one works");
-    new.trouble().cloned().unwrap_or(Reason::Inspecting.note("Installing its key.")).about(&subject)
+    new.trouble().cloned().unwrap_or(Reason::Inspecting.message("Installing its key.")).about(&subject)
 }
 
 #[cfg(test)]
@@ -38,7 +38,7 @@ mod tests {
     #[test]
     fn the_new_secret_is_taken_only_once_it_has_logged_in() {
         let (untried, worked) = (LastCall::default(), LastCall { verb: Some(Verb::Authorize), ..Default::default() });
-        let refused = LastCall { trouble: Some((Reason::AuthenticationFailed.note(""), at(0))), ..worked.clone() };
+        let refused = LastCall { trouble: Some((Reason::AuthenticationFailed.message(""), at(0))), ..worked.clone() };
         let just_worked = LastCall { report: Some((Default::default(), at(0))), ..worked.clone() };
         let steps = |old, new| {
             let Rekey { install, prove, is_done } = rekey(old, new, at(1));

@@ -1,42 +1,40 @@
 //! Cordoning a node and moving its pods away.
 
-use super::{Cluster, Decision, Step, View};
+use super::{Cluster, Decision, MachineInput, Step};
 use crate::{drain, node};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use winpool_api::Reason;
 use winpool_api::machine::Drain;
+use winpool_model::Reason;
 
 /// `None` once the node is drained, or if there is none.
-pub fn next(view: &View) -> Option<Decision> {
-    let found = view.node()?;
-    let draining = || Reason::Draining.note("Draining the node.");
-    let Some(drain) = &view.spec().drain else {
-        let begun = Drain { since: Time(view.now), was_cordoned: node::is_cordoned(found), ended: None };
-        return Some(view.record(|spec| spec.drain = Some(begun)).saying(draining()));
+pub fn next(input: &MachineInput) -> Option<Decision> {
+    let found = input.node()?;
+    let draining = || Reason::Draining.message("Draining the node.");
+    let Some(drain) = &input.spec().drain else {
+        let begun = Drain { since: Time(input.now), was_cordoned: node::is_cordoned(found), ended: None };
+        return Some(input.record(|spec| spec.drain = Some(begun)).saying(draining()));
     };
     match (node::is_cordoned(found), &drain.ended) {
         (true, Some(_)) => return None,
         (true, None) => {}
         (false, None) => return Some(Step::cordon(true).saying(draining())),
         // Pods may have come back.
-        (false, Some(_)) => return Some(view.record(|spec| spec.drain = None).saying(draining())),
+        (false, Some(_)) => return Some(input.record(|spec| spec.drain = None).saying(draining())),
     }
-    let Cluster::Up { pods: Some(pods), .. } = view.cluster else { return Some(Step::Wait.saying(draining())) };
+    let Cluster::Up { pods: Some(pods), .. } = input.cluster else { return Some(Step::Wait.saying(draining())) };
     let staying: Vec<_> =
         pods.iter().filter(|pod| drain::holds_up(pod, node::is_ready(found), drain.since.0)).collect();
-    let limit = view.pool.and_then(|pool| pool.node_drain_timeout.as_ref()?.limit());
-    let Some(first) = staying.first().filter(|_| !limit.is_some_and(|limit| view.has_passed(limit, drain.since.0)))
+    let limit = input.pool.and_then(|pool| pool.node_drain_timeout.as_ref()?.limit());
+    let Some(first) = staying.first().filter(|_| !limit.is_some_and(|limit| input.has_passed(limit, drain.since.0)))
     else {
-        let ended = Drain { ended: Some(Time(view.now)), ..drain.clone() };
-        return Some(view.record(|spec| spec.drain = Some(ended)).saying(draining()));
+        let ended = Drain { ended: Some(Time(input.now)), ..drain.clone() };
+        return Some(input.record(|spec| spec.drain = Some(ended)).saying(draining()));
     };
     let (count, namespace, name) = (staying.len(), first.namespace().unwrap_or_default(), first.name_any());
     let not_leaving = staying.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
     let evict = Step::Evict(not_leaving.map(|pod| (pod.namespace().unwrap_or_default(), pod.name_any())).collect());
-    Some(
-        evict.saying(
-            Reason::Draining.note(format!("Draining the node. Pods left: {count}, such as {namespace}/{name}.")),
-        ),
-    )
+    Some(evict.saying(
+        Reason::Draining.message(format!("Draining the node. Pods left: {count}, such as {namespace}/{name}.")),
+    ))
 }

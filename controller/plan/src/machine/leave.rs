@@ -1,58 +1,60 @@
 //! Deletion: drain, clean the host, delete the Node, release. It ends whatever the host does.
 
-use super::{Cluster, Decision, Step, View, evacuate, launch, power};
+use super::{Cluster, Decision, MachineInput, Step, evacuate, launch, power};
 use crate::host::CLEANING_LIMIT;
 use crate::node;
-use winpool_api::Reason;
-use winpool_api::facts::Verb;
 use winpool_api::host::Leftovers;
 use winpool_api::node::Node;
+use winpool_model::Reason;
+use winpool_model::facts::Verb;
 
-pub fn next(view: &View) -> Decision {
-    let spec = view.spec();
-    let cleaning = |what: &str| Reason::Cleaning.note(what);
+pub fn next(input: &MachineInput) -> Decision {
+    let spec = input.spec();
+    let cleaning = |what: &str| Reason::Cleaning.message(what);
     // Nothing reaches the host or the cluster before the identity is recorded.
     let Some(identity) = &spec.node else { return Step::Release(None).saying(cleaning("Releasing the host.")) };
-    if let Cluster::Unknown(why) = view.cluster {
+    if let Cluster::Unknown(why) = input.cluster {
         return Step::Wait.saying(why.clone());
     }
     // The pods of a VM that has ended are dead, whatever their budgets say.
-    let emptying = || evacuate::next(view).or_else(|| await_volumes(view));
-    if let Some(decision) = launch::death(view).is_none().then(emptying).flatten() {
+    let emptying = || evacuate::next(input).or_else(|| await_volumes(input));
+    if let Some(decision) = launch::termination_reason(input).is_none().then(emptying).flatten() {
         return decision;
     }
-    if let Some(why) = view.lookup_failure {
+    if let Some(why) = input.lookup_failure {
         return Step::Wait.saying(why.clone());
     }
 
     // A VM goes with its disk, but not out of its domain.
-    let has_farewell = match &spec.running {
-        Some(running) => running.has_farewell || spec.change.as_ref().is_some_and(|change| change.to.has_farewell),
-        None => view.pool.and_then(|pool| pool.node.as_ref()).is_some_and(Node::has_farewell),
+    let has_removal_hooks = match &spec.running {
+        Some(running) => {
+            running.has_removal_hooks || spec.change.as_ref().is_some_and(|change| change.to.has_removal_hooks)
+        }
+        None => input.pool.and_then(|pool| pool.node.as_ref()).is_some_and(Node::has_removal_hooks),
     };
-    let is_disposable = spec.launch.is_some() && (!has_farewell || launch::death(view).is_some());
-    let is_clean = is_disposable || view.instance.is_none() || view.host.has_removed(&view.machine.owner());
-    let deleted = view.machine.metadata.deletion_timestamp.as_ref();
+    let is_disposable = spec.launch.is_some() && (!has_removal_hooks || launch::termination_reason(input).is_some());
+    let is_clean = is_disposable || input.instance.is_none() || input.host.has_removed(&input.machine.owner());
+    let deleted = input.machine.metadata.deletion_timestamp.as_ref();
     let may_be_booting = spec.launch.is_some()
         && spec.is_spare
         && !is_clean
-        && deleted.is_some_and(|deleted| !view.has_passed(CLEANING_LIMIT, deleted.0));
-    if let Some(decision) = power::wake(view).filter(|_| may_be_booting) {
+        && deleted.is_some_and(|deleted| !input.has_passed(CLEANING_LIMIT, deleted.0));
+    if let Some(decision) = power::wake(input).filter(|_| may_be_booting) {
         return decision;
     }
-    let is_silent = view.host.is_silent(view.now) && !may_be_booting;
+    let is_silent = input.host.is_silent(input.now) && !may_be_booting;
     let began = spec.drain.as_ref().and_then(|drain| drain.ended.as_ref()).max(deleted);
-    let is_stuck = view.install().is_some_and(|install| install.removing)
-        && began.is_some_and(|began| view.has_passed(CLEANING_LIMIT, began.0));
-    if !is_clean && !is_silent && !is_stuck && !view.has_had_trouble_for(CLEANING_LIMIT) {
-        let activity = view.install().and_then(|install| install.activity.as_deref()).unwrap_or("being cleaned");
-        return view.call(Verb::Remove, cleaning(&format!("The host is {activity}.")));
+    let is_stuck = input.install().is_some_and(|install| install.removing)
+        && began.is_some_and(|began| input.has_passed(CLEANING_LIMIT, began.0));
+    if !is_clean && !is_silent && !is_stuck && !input.has_had_trouble_for(CLEANING_LIMIT) {
+        let activity = input.install().and_then(|install| install.activity.as_deref()).unwrap_or("being cleaned");
+        return input.call(Verb::Remove, cleaning(&format!("The host is {activity}.")));
     }
-    if view.node().is_some() {
+    if input.node().is_some() {
         return Step::DeleteNode.saying(cleaning("Deleting the Node."));
     }
     let leftovers = (!is_clean && spec.launch.is_none()).then(|| Leftovers {
-        owner: view.machine.owner(),
+        owner: input.machine.owner(),
         cluster_name: spec.cluster_name.clone(),
         infra_id: spec.infra_id.clone(),
         node: identity.clone(),
@@ -60,14 +62,14 @@ pub fn next(view: &View) -> Decision {
     Step::Release(leftovers.map(Box::new)).saying(cleaning("Releasing the host."))
 }
 
-fn await_volumes(view: &View) -> Option<Decision> {
+fn await_volumes(input: &MachineInput) -> Option<Decision> {
     // A dead node's pods never end, so its volumes detach only once the Node is deleted.
-    let alive = view.node().filter(|found| node::readiness(found).is_some_and(|ready| ready.status != "Unknown"))?;
+    let alive = input.node().filter(|found| node::readiness(found).is_some_and(|ready| ready.status != "Unknown"))?;
     let volume = alive.status.as_ref()?.volumes_attached.as_ref()?.first()?;
-    let drained = view.spec().drain.as_ref()?.ended.as_ref()?;
-    let limit = view.pool.and_then(|pool| pool.node_volume_detach_timeout.as_ref()?.limit());
+    let drained = input.spec().drain.as_ref()?.ended.as_ref()?;
+    let limit = input.pool.and_then(|pool| pool.node_volume_detach_timeout.as_ref()?.limit());
     let note =
         format!("Waiting for the volume {} to detach. To limit the wait, set nodeVolumeDetachTimeout.", volume.name);
-    (!limit.is_some_and(|limit| view.has_passed(limit, drained.0)))
-        .then(|| Step::Wait.saying(Reason::Draining.note(note)))
+    (!limit.is_some_and(|limit| input.has_passed(limit, drained.0)))
+        .then(|| Step::Wait.saying(Reason::Draining.message(note)))
 }

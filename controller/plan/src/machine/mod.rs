@@ -14,30 +14,31 @@ mod status;
 mod tests;
 mod upkeep;
 
-pub use join::{node_name, unmet_demand};
+pub use join::{node_name, unmet_requirement};
 pub use launch::{asking, provisioned, refused};
 pub use status::status;
 pub use upkeep::keys_to_authorize;
 
 use crate::host::LastCall;
 use crate::node::{self, Marking};
-use crate::stray::Stray;
+use crate::unadopted::UnadoptedNode;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::{Value, json};
-use winpool_api::facts::{Demands, HostReport, Install, Instance, PowerChange, Scan, Verb};
+use winpool_api::WindowsMachine;
 use winpool_api::host::Leftovers;
 use winpool_api::launch::Launch;
 use winpool_api::machine::{Build, Change, MachineSpec};
 use winpool_api::platform::Tag;
 use winpool_api::pool::PoolSpec;
-use winpool_api::{Note, Reason, WindowsMachine};
+use winpool_model::facts::{HostReport, HostRequirements, Install, Instance, PowerChange, Scan, Verb};
+use winpool_model::{Reason, StatusMessage};
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(30);
 const LAST_RETRY: SignedDuration = SignedDuration::from_mins(15);
 
-pub struct View<'a> {
+pub struct MachineInput<'a> {
     pub machine: &'a WindowsMachine,
     pub pool: Option<&'a PoolSpec>,
     pub is_paused: bool,
@@ -46,17 +47,17 @@ pub struct View<'a> {
     /// What the pool wants, once it has verified it.
     pub target: Option<&'a Build>,
     /// Set along with `target`, and also without one once the cluster's settings are known.
-    pub demands: Option<&'a Demands>,
+    pub host_requirements: Option<&'a HostRequirements>,
     pub cluster: Cluster<'a>,
     /// The other machines of the same hosted cluster.
     pub siblings: &'a [&'a WindowsMachine],
     /// Its Node, if that has joined though the machine has no record of it.
-    pub stray: Option<&'a Stray>,
+    pub unadopted: Option<&'a UnadoptedNode>,
     /// When the Node's Lease was last renewed, read while a switch is under way.
     pub renewal: Option<&'a MicroTime>,
     pub instance: Option<&'a Instance>,
     /// Why the platform cannot say whether there is an instance.
-    pub lookup_failure: Option<&'a Note>,
+    pub lookup_failure: Option<&'a StatusMessage>,
     /// What the pool would launch now.
     pub wanted: Option<&'a Launch>,
     /// The key of the host that last let the controller in.
@@ -69,10 +70,10 @@ pub struct View<'a> {
 pub enum Cluster<'a> {
     /// Deleted, being deleted or replaced.
     Gone,
-    Unknown(&'a Note),
+    Unknown(&'a StatusMessage),
     Up {
         /// The Node called [`node_name`], whoever's it is.
-        namesake: Option<&'a Node>,
+        node_with_same_name: Option<&'a Node>,
         /// Its pods, read after it, while a drain is under way.
         pods: Option<&'a [Pod]>,
     },
@@ -106,11 +107,11 @@ pub enum Step {
 #[derive(Debug, PartialEq)]
 pub struct Decision {
     pub step: Step,
-    pub note: Note,
+    pub note: StatusMessage,
 }
 
 impl Step {
-    fn saying(self, note: Note) -> Decision {
+    fn saying(self, note: StatusMessage) -> Decision {
         Decision { step: self, note }
     }
 
@@ -119,14 +120,14 @@ impl Step {
     }
 }
 
-impl<'a> View<'a> {
+impl<'a> MachineInput<'a> {
     fn spec(&self) -> &'a MachineSpec {
         &self.machine.spec
     }
 
     fn node(&self) -> Option<&'a Node> {
-        let Cluster::Up { namesake, .. } = self.cluster else { return None };
-        namesake.filter(|found| self.spec().node.as_ref().is_some_and(|identity| node::is(found, identity)))
+        let Cluster::Up { node_with_same_name, .. } = self.cluster else { return None };
+        node_with_same_name.filter(|found| self.spec().node.as_ref().is_some_and(|identity| node::is(found, identity)))
     }
 
     fn report(&self) -> Option<&'a HostReport> {
@@ -145,13 +146,15 @@ impl<'a> View<'a> {
         self.install().is_some_and(|install| install.staged.as_ref() == Some(&build.revision))
     }
 
-    fn is_tuned(&self) -> bool {
-        self.demands.zip(self.install()).is_none_or(|(demands, install)| install.live.as_ref() == Some(&demands.live))
+    fn has_live_config(&self) -> bool {
+        self.host_requirements
+            .zip(self.install())
+            .is_none_or(|(host_requirements, install)| install.live.as_ref() == Some(&host_requirements.live))
     }
 
     /// `None` if the pool wants no updates, and `Some(None)` until the host has looked for this round's.
     fn scan(&self) -> Option<Option<&'a Scan>> {
-        let round = self.demands?.round.as_ref()?;
+        let round = self.host_requirements?.round.as_ref()?;
         Some(self.install().and_then(|install| install.updates.as_ref()).filter(|scan| scan.round == *round))
     }
 
@@ -174,16 +177,16 @@ impl<'a> View<'a> {
     }
 
     /// The last call's error says more than what this one is for.
-    fn call(&self, verb: Verb, purpose: Note) -> Decision {
+    fn call(&self, verb: Verb, purpose: StatusMessage) -> Decision {
         Step::Call(verb).saying(self.host.trouble().cloned().unwrap_or(purpose))
     }
 
     /// Begins a change that takes nothing out of service, and so needs no turn from the pool.
-    fn begin(&self, change: Change, note: Note) -> Decision {
+    fn begin(&self, change: Change, note: StatusMessage) -> Decision {
         let failure = self.spec().failure.as_ref().filter(|failure| failure.is_of(&change.to.revision, self.retry));
         let pause = |count: u32| (FIRST_RETRY * (1 << count.saturating_sub(1).min(8))).min(LAST_RETRY);
         match failure.filter(|failure| !self.has_passed(pause(failure.count), failure.at.0)) {
-            Some(failure) => Step::Wait.saying(Reason::JoinFailed.note(format!(
+            Some(failure) => Step::Wait.saying(Reason::JoinFailed.message(format!(
                 "Attempt {} to join failed, and another will follow. See C:\\var\\log on the host. {}",
                 failure.count, failure.message
             ))),
@@ -192,81 +195,83 @@ impl<'a> View<'a> {
     }
 }
 
-pub fn next(view: &View) -> Decision {
-    if let Some(decision) = launch::follow_credentials(view) {
+pub fn next(input: &MachineInput) -> Decision {
+    if let Some(decision) = launch::follow_credentials(input) {
         return decision;
     }
-    if view.machine.is_deleting() {
-        return leave::next(view);
+    if input.machine.is_deleting() {
+        return leave::next(input);
     }
-    let spec = view.spec();
-    let Some(pool) = view.pool else {
+    let spec = input.spec();
+    let Some(pool) = input.pool else {
         let missing = format!("The WindowsNodePool {} is missing. Restore it, or delete this machine.", spec.pool_name);
-        return Step::Wait.saying(Reason::WaitingForPool.note(missing));
+        return Step::Wait.saying(Reason::WaitingForPool.message(missing));
     };
-    let Some(id) = &spec.instance_id else { return restore::find(view).unwrap_or_else(|| join::provision(view)) };
-    if let Some(why) = view.lookup_failure {
+    let Some(id) = &spec.instance_id else { return restore::find(input).unwrap_or_else(|| join::provision(input)) };
+    if let Some(why) = input.lookup_failure {
         return Step::Wait.saying(why.clone());
     }
-    if let Some(why) = launch::death(view) {
-        return launch::bury(view, why);
+    if let Some(why) = launch::termination_reason(input) {
+        return launch::handle_terminated(input, why);
     }
-    let Some(instance) = view.instance else {
+    let Some(instance) = input.instance else {
         let lost = format!("{id} is gone, or no longer this machine's. Restore it, or delete this machine.");
-        return Step::Wait.saying(Reason::HostLost.note(lost));
+        return Step::Wait.saying(Reason::HostLost.message(lost));
     };
     if let Some(why) = &instance.end {
         return Step::Retire.saying(why.clone());
     }
-    if let Some(decision) = restore::catch_up(view).or_else(|| power::next(view, instance)) {
+    if let Some(decision) = restore::catch_up(input).or_else(|| power::next(input, instance)) {
         return decision;
     }
     if let Some(why) = &instance.obstacle {
-        let booting = || launch::booting(view);
+        let booting = || launch::booting(input);
         let note = if why.reason == Reason::Booting {
-            booting().reason.note(format!("{} {why}", booting()))
+            booting().reason.message(format!("{} {why}", booting()))
         } else {
             why.clone()
         };
         return Step::Wait.saying(note);
     }
-    if let Some(decision) = launch::observe(view, instance) {
+    if let Some(decision) = launch::observe(input, instance) {
         return decision;
     }
-    if let Some(why) = deadline::missed(view, pool) {
+    if let Some(why) = deadline::missed(input, pool) {
         return Step::Retire.saying(why);
     }
-    match view.cluster {
-        Cluster::Gone => Step::Wait.saying(Reason::ClusterNotFound.note("The cluster is gone. Delete this machine.")),
+    match input.cluster {
+        Cluster::Gone => {
+            Step::Wait.saying(Reason::ClusterNotFound.message("The cluster is gone. Delete this machine."))
+        }
         Cluster::Unknown(why) => Step::Wait.saying(why.clone()),
-        Cluster::Up { .. } => mark(view, pool).unwrap_or_else(|| match (&spec.change, &spec.running) {
-            (Some(change), _) => change::next(view, pool, change),
-            (None, _) if instance.is_in_maintenance => evacuate::next(view).unwrap_or_else(|| {
-                Step::Rest.saying(Reason::Maintenance.note(format!("{id} is in maintenance. Unset that to go on.")))
+        Cluster::Up { .. } => mark(input, pool).unwrap_or_else(|| match (&spec.change, &spec.running) {
+            (Some(change), _) => change::next(input, pool, change),
+            (None, _) if instance.is_in_maintenance => evacuate::next(input).unwrap_or_else(|| {
+                Step::Rest.saying(Reason::Maintenance.message(format!("{id} is in maintenance. Unset that to go on.")))
             }),
-            (None, Some(running)) => upkeep::if_idle(view, serve::next(view, pool, running)),
-            (None, None) => join::next(view, instance),
+            (None, Some(running)) => upkeep::if_idle(input, serve::next(input, pool, running)),
+            (None, None) => join::next(input, instance),
         }),
     }
 }
 
-fn mark(view: &View, pool: &PoolSpec) -> Option<Decision> {
-    let found = view.node().filter(|found| !view.is_paused || node::awaits_last_check(found))?;
-    let step = match node::marking(found, view.spec(), pool)? {
-        Marking::Own(managed) => view.record(|spec| spec.managed = managed),
+fn mark(input: &MachineInput, pool: &PoolSpec) -> Option<Decision> {
+    let found = input.node().filter(|found| !input.is_paused || node::awaits_last_check(found))?;
+    let step = match node::marking(found, input.spec(), pool)? {
+        Marking::Own(managed) => input.record(|spec| spec.managed = managed),
         Marking::Patch(patch) => Step::PatchNode(patch),
     };
-    Some(step.saying(Reason::Joining.note("Setting the Node's labels and taints.")))
+    Some(step.saying(Reason::Joining.message("Setting the Node's labels and taints.")))
 }
 
-fn staging(build: &Build) -> Note {
-    Reason::Staging.note(format!("Copying version {} to the host.", build.version))
+fn staging(build: &Build) -> StatusMessage {
+    Reason::Staging.message(format!("Copying version {} to the host.", build.version))
 }
 
-fn paused() -> Note {
-    Reason::Paused.note("Paused by pausedUntil on the pool or its HostedCluster.")
+fn paused() -> StatusMessage {
+    Reason::Paused.message("Paused by pausedUntil on the pool or its HostedCluster.")
 }
 
-fn host_was_wiped() -> Note {
-    Reason::HostLost.note("What winpool installed is gone from the host. Delete this machine to have it replaced.")
+fn host_was_wiped() -> StatusMessage {
+    Reason::HostLost.message("What winpool installed is gone from the host. Delete this machine to have it replaced.")
 }

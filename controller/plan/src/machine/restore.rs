@@ -1,38 +1,40 @@
 //! A machine whose record is older than its node, as after a restore. The host and the cluster know better.
 
-use super::{Cluster, Decision, Step, View, launch};
+use super::{Cluster, Decision, MachineInput, Step, launch};
 use crate::node;
-use winpool_api::Reason;
+use winpool_model::Reason;
 
 /// A stray gets the instance that it has, and never another.
-pub fn find(view: &View) -> Option<Decision> {
-    let stray = view.stray?;
-    let note = Reason::Provisioning.note(format!("Taking back the Node {}.", stray.node));
-    Some(match (&stray.instance_id, &view.spec().launch) {
-        (Some(id), Some(_)) => Step::Record(Box::new(launch::provisioned(view.spec(), id.clone(), view.now))).saying(note),
+pub fn find(input: &MachineInput) -> Option<Decision> {
+    let unadopted = input.unadopted?;
+    let note = Reason::Provisioning.message(format!("Taking back the Node {}.", unadopted.node));
+    Some(match (&unadopted.instance_id, &input.spec().launch) {
+        (Some(id), Some(_)) => Step::Record(Box::new(launch::provisioned(input.spec(), id.clone(), input.now))).saying(note),
         (Some(_), None) => Step::Provision.saying(note),
-        (None, _) => Step::Wait.saying(Reason::HostLost.note(format!(
+        (None, _) => Step::Wait.saying(Reason::HostLost.message(format!(
             "No free WindowsHost has shown itself to be the host of its Node {}. Restore or add that, or delete the Node.",
-            stray.node
+            unadopted.node
         ))),
     })
 }
 
 /// A switch under way finds out by itself how it ended.
-pub fn catch_up(view: &View) -> Option<Decision> {
-    let (spec, note) = (view.spec(), Reason::Inspecting.note("Catching up with the node."));
-    if spec.is_spare && view.node().is_some_and(|found| !node::awaits_last_check(found)) {
-        return Some(view.record(|spec| (spec.is_spare, spec.sleep, spec.change) = (false, None, None)).saying(note));
+pub fn catch_up(input: &MachineInput) -> Option<Decision> {
+    let (spec, note) = (input.spec(), Reason::Inspecting.message("Catching up with the node."));
+    if spec.is_spare && input.node().is_some_and(|found| !node::awaits_last_check(found)) {
+        return Some(
+            input.record(|spec| (spec.is_spare, spec.power_state, spec.change) = (false, None, None)).saying(note),
+        );
     }
     if spec.node.is_none() || spec.change.as_ref().is_some_and(|change| change.switch.is_some()) {
         return None;
     }
-    let has_left = matches!(view.cluster, Cluster::Up { .. }) && view.node().is_none() && spec.running.is_some();
-    if has_left && view.report().is_some() && view.install().is_none() {
+    let has_left = matches!(input.cluster, Cluster::Up { .. }) && input.node().is_none() && spec.running.is_some();
+    if has_left && input.report().is_some() && input.install().is_none() {
         return Some(
-            Step::Retire.saying(Reason::HostLost.note("Its Node and its install are gone, so it is replaced.")),
+            Step::Retire.saying(Reason::HostLost.message("Its Node and its install are gone, so it is replaced.")),
         );
     }
-    let committed = view.install()?.committed.as_ref().filter(|committed| !view.machine.runs(&committed.revision))?;
-    Some(view.record(|spec| (spec.running, spec.change) = (Some(committed.clone()), None)).saying(note))
+    let committed = input.install()?.committed.as_ref().filter(|committed| !input.machine.runs(&committed.revision))?;
+    Some(input.record(|spec| (spec.running, spec.change) = (Some(committed.clone()), None)).saying(note))
 }

@@ -1,91 +1,93 @@
 //! A node that has joined, and that nothing is being done to.
 
-use super::{Cluster, Decision, Step, View, host_was_wiped, paused, staging};
+use super::{Cluster, Decision, MachineInput, Step, host_was_wiped, paused, staging};
 use crate::host::FRESH;
 use crate::node;
-use winpool_api::facts::{Install, Verb};
 use winpool_api::machine::{Build, Change};
 use winpool_api::pool::PoolSpec;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::{Install, Verb};
+use winpool_model::{Reason, StatusMessage};
 
-pub fn next(view: &View, pool: &PoolSpec, running: &Build) -> Decision {
-    let spec = view.spec();
-    let fine = || Reason::AsExpected.note("");
-    let lost_address = lost_address(view);
+pub fn next(input: &MachineInput, pool: &PoolSpec, running: &Build) -> Decision {
+    let spec = input.spec();
+    let fine = || Reason::AsExpected.message("");
+    let lost_address = lost_address(input);
     let is_at_work = |install: &Install| {
         !install.settled
             || (!install.unpulled.is_empty() && install.pull_failure.is_none())
-            || view.scan() == Some(None)
+            || input.scan() == Some(None)
     };
-    let is_ailing = view.node().is_some_and(|found| !node::is_ready(found));
+    let is_ailing = input.node().is_some_and(|found| !node::is_ready(found));
     let is_watched =
-        is_ailing || spec.drain.is_some() || lost_address.is_some() || view.install().is_some_and(is_at_work);
+        is_ailing || spec.drain.is_some() || lost_address.is_some() || input.install().is_some_and(is_at_work);
     // A host that does not answer must not keep a node that works cordoned.
-    let is_awaited = view.report().is_some() || view.host.trouble().is_none();
-    if is_awaited && !view.has_report_within(if is_watched { FRESH } else { view.host.check_up() }) {
-        return view.call(Verb::Inspect, lost_address.unwrap_or_else(fine));
+    let is_awaited = input.report().is_some() || input.host.trouble().is_none();
+    if is_awaited && !input.has_report_within(if is_watched { FRESH } else { input.host.check_up() }) {
+        return input.call(Verb::Inspect, lost_address.unwrap_or_else(fine));
     }
     if let Some(why) = lost_address {
         return Step::Wait.saying(why);
     }
     if let Some(drain) = &spec.drain {
-        let cordoned_by_us = !drain.was_cordoned && view.node().is_some_and(node::is_cordoned);
-        let step = if cordoned_by_us { Step::cordon(false) } else { view.record(|spec| spec.drain = None) };
-        return step.saying(Reason::Upgrading.note("Returning the node to service."));
+        let cordoned_by_us = !drain.was_cordoned && input.node().is_some_and(node::is_cordoned);
+        let step = if cordoned_by_us { Step::cordon(false) } else { input.record(|spec| spec.drain = None) };
+        return step.saying(Reason::Upgrading.message("Returning the node to service."));
     }
-    if view.report().is_none() {
-        return view.call(Verb::Inspect, fine());
+    if input.report().is_none() {
+        return input.call(Verb::Inspect, fine());
     }
-    if view.install().is_none_or(|install| install.committed.is_none()) {
+    if input.install().is_none_or(|install| install.committed.is_none()) {
         return Step::Wait.saying(host_was_wiped());
     }
-    if !view.is_tuned() && !view.is_paused {
-        return view.call(Verb::Tune, fine());
+    if !input.has_live_config() && !input.is_paused {
+        return input.call(Verb::SyncConfig, fine());
     }
-    if view.node().is_none() {
-        return register_again(view, running);
+    if input.node().is_none() {
+        return register_again(input, running);
     }
-    let Some(target) = view.target else { return Step::Rest.saying(fine()) };
+    let Some(target) = input.target else { return Step::Rest.saying(fine()) };
     if let Some(failure) = &spec.failure {
-        if !failure.is_of(&target.revision, view.retry) {
-            return view.record(|spec| spec.failure = None).saying(fine());
+        if !failure.is_of(&target.revision, input.retry) {
+            return input.record(|spec| spec.failure = None).saying(fine());
         } else if failure.revision != running.revision && pool.rollout().is_in_place() {
-            return Step::Rest.saying(Reason::RolloutFailed.note(format!("It was rolled back. {}", failure.message)));
+            return Step::Rest
+                .saying(Reason::RolloutFailed.message(format!("It was rolled back. {}", failure.message)));
         }
     }
     if running == target {
         Step::Rest.saying(fine())
     } else if running.revision == target.revision {
-        view.record(|spec| spec.running = Some(target.clone())).saying(fine())
-    } else if view.is_paused {
+        input.record(|spec| spec.running = Some(target.clone())).saying(fine())
+    } else if input.is_paused {
         Step::Rest.saying(paused())
     } else if !pool.rollout().is_in_place() {
-        Step::Rest.saying(Reason::WaitingForTurn.note("It is outdated, and will be replaced."))
-    } else if view.has_staged(target) {
-        Step::Rest
-            .saying(Reason::WaitingForTurn.note(format!("Version {} is staged, and awaits its turn.", target.version)))
+        Step::Rest.saying(Reason::WaitingForTurn.message("It is outdated, and will be replaced."))
+    } else if input.has_staged(target) {
+        Step::Rest.saying(
+            Reason::WaitingForTurn.message(format!("Version {} is staged, and awaits its turn.", target.version)),
+        )
     } else {
-        view.call(Verb::Stage, staging(target))
+        input.call(Verb::Stage, staging(target))
     }
 }
 
 /// A kubelet registers only when it starts, so a deleted Node needs a restart.
-fn register_again(view: &View, running: &Build) -> Decision {
-    match view.cluster {
-        Cluster::Up { namesake: Some(_), .. } => Step::Wait.saying(
-            Reason::NameTaken.note("Another Node has taken this node's name. Delete that Node, or this machine."),
+fn register_again(input: &MachineInput, running: &Build) -> Decision {
+    match input.cluster {
+        Cluster::Up { node_with_same_name: Some(_), .. } => Step::Wait.saying(
+            Reason::NameTaken.message("Another Node has taken this node's name. Delete that Node, or this machine."),
         ),
-        _ => view.begin(
+        _ => input.begin(
             Change::to(running),
-            Reason::NodeMissing.note("The Node was deleted, so its kubelet is being restarted."),
+            Reason::NodeMissing.message("The Node was deleted, so its kubelet is being restarted."),
         ),
     }
 }
 
-fn lost_address(view: &View) -> Option<Note> {
-    let (address, report) = (&view.spec().node.as_ref()?.address, view.report()?);
+fn lost_address(input: &MachineInput) -> Option<StatusMessage> {
+    let (address, report) = (&input.spec().node.as_ref()?.address, input.report()?);
     report.addresses.iter().all(|own| own.to_string() != *address).then(|| {
-        Reason::AddressChanged.note(format!(
+        Reason::AddressChanged.message(format!(
             "The host no longer has its Node's address {address}. Give it back, or delete this machine to join anew."
         ))
     })

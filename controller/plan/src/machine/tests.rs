@@ -1,11 +1,11 @@
-mod chores;
 mod deadlines;
+mod operations;
 mod restores;
 mod vms;
 
 use super::*;
 use crate::samples::{self, at, build, clean_host, machine, merge_into, node_of, parse};
-use winpool_api::facts::{Cause, TrialEnd};
+use winpool_model::facts::{Cause, TrialEnd};
 
 fn ended(cause: Cause) -> Option<TrialEnd> {
     Some(TrialEnd { cause, message: "It broke.".into() })
@@ -18,20 +18,20 @@ struct World {
     target: Build,
     node: Option<Node>,
     pods: Vec<Pod>,
-    outage: Option<Note>,
+    outage: Option<StatusMessage>,
     siblings: Vec<WindowsMachine>,
-    stray: Option<Stray>,
+    unadopted: Option<UnadoptedNode>,
     report: Option<HostReport>,
-    trouble: Option<Note>,
+    trouble: Option<StatusMessage>,
     verb: Verb,
     now: i64,
     renewed: i64,
     retry: Option<&'static str>,
     instance: Option<Instance>,
-    lookup_failure: Option<Note>,
+    lookup_failure: Option<StatusMessage>,
     wanted: Option<Launch>,
     shown_host_key: Option<&'static str>,
-    demands: Option<Demands>,
+    host_requirements: Option<HostRequirements>,
 }
 
 impl World {
@@ -54,7 +54,7 @@ impl World {
             pods: vec![],
             outage: None,
             siblings: vec![],
-            stray: None,
+            unadopted: None,
             trouble: None,
             verb: Verb::Inspect,
             now: 0,
@@ -64,7 +64,7 @@ impl World {
             lookup_failure: None,
             wanted: None,
             shown_host_key: None,
-            demands: None,
+            host_requirements: None,
         }
     }
 
@@ -107,8 +107,8 @@ impl World {
     /// Carries out the steps that only write objects, and returns the first of another kind.
     fn run(&mut self) -> Decision {
         for _ in 0..20 {
-            let up = Cluster::Up { namesake: self.node.as_ref(), pods: Some(&self.pods) };
-            let decision = next(&View {
+            let up = Cluster::Up { node_with_same_name: self.node.as_ref(), pods: Some(&self.pods) };
+            let decision = next(&MachineInput {
                 machine: &self.machine,
                 pool: Some(&self.pool),
                 is_paused: false,
@@ -117,7 +117,7 @@ impl World {
                 target: Some(&self.target),
                 cluster: self.outage.as_ref().map_or(up, Cluster::Unknown),
                 siblings: &self.siblings.iter().collect::<Vec<_>>(),
-                stray: self.stray.as_ref(),
+                unadopted: self.unadopted.as_ref(),
                 instance: self.instance.as_ref(),
                 lookup_failure: self.lookup_failure.as_ref(),
                 wanted: self.wanted.as_ref(),
@@ -127,7 +127,7 @@ impl World {
                     report: self.report.clone().map(|report| (report, at(self.now))),
                     trouble: self.trouble.clone().map(|trouble| (trouble, at(0))),
                 },
-                demands: self.demands.as_ref(),
+                host_requirements: self.host_requirements.as_ref(),
                 now: at(self.now),
             });
             match decision.step {
@@ -170,7 +170,7 @@ fn a_commit_needs_the_right_version_and_a_renewal_after_the_switch() {
 fn only_a_first_kubelets_ready_node_is_committed_without_the_hosts_report() {
     let after_the_cut = |mut world: World, version| {
         assert_eq!(world.run().step, Step::Call(Verb::Apply));
-        (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.note("")));
+        (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.message("")));
         assert_eq!(world.run().step, Step::Call(Verb::Watch));
         (world.node, world.renewed) = (Some(node_of(&world.machine, version)), 1);
         world
@@ -240,14 +240,14 @@ fn a_drain_waits_for_pods_until_its_timeout() {
 
 #[test]
 fn nothing_is_removed_while_the_hosted_api_is_silent() {
-    let outage = Some(Reason::HostedApiUnreachable.note(""));
+    let outage = Some(Reason::HostedApiUnreachable.message(""));
     assert_eq!(World { outage, now: 99_999, ..World::serving().deleted() }.run().step, Step::Wait);
 }
 
 #[test]
 fn an_unreachable_host_lets_its_machine_go_with_leftovers() {
     let mut world =
-        World { report: None, trouble: Some(Reason::HostUnreachable.note("")), ..World::serving().deleted() };
+        World { report: None, trouble: Some(Reason::HostUnreachable.message("")), ..World::serving().deleted() };
     assert_eq!(world.run().step, Step::Call(Verb::Remove));
     world.now = 30;
     assert!(matches!(world.run().step, Step::Release(Some(_))) && world.node.is_none());
@@ -275,7 +275,7 @@ fn of_two_clones_only_one_goes_on() {
 
 #[test]
 fn an_untouched_host_that_keeps_failing_is_given_up() {
-    let mut world = World { report: None, trouble: Some(Reason::AuthenticationFailed.note("")), ..World::claimed() };
+    let mut world = World { report: None, trouble: Some(Reason::AuthenticationFailed.message("")), ..World::claimed() };
     assert_eq!(world.run().step, Step::Call(Verb::Inspect));
     world.now = 30;
     assert_eq!(world.run().step, Step::Retire);
@@ -304,7 +304,7 @@ fn a_host_that_cannot_go_back_stays_cordoned_and_asks_for_a_person() {
     (world.install().failure, world.install().settled) = (ended(Cause::Failed), false);
     assert_eq!(world.run().note.reason, Reason::RollingBack);
     world.now = 120;
-    assert!(world.run().note.reason.is_trouble() && world.is_cordoned());
+    assert!(world.run().note.reason.needs_attention() && world.is_cordoned());
 }
 
 #[test]
@@ -321,7 +321,7 @@ fn a_drain_outlasts_one_failed_call_and_starts_again_after_an_uncordon() {
     let pods: Vec<Pod> = vec![parse(json!({"metadata": {"namespace": "shop", "name": "web"}}))];
     let mut world = World { pods: pods.clone(), ..World::serving().with_turn() };
     world.run();
-    (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.note("")));
+    (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.message("")));
     assert!(world.run().step == Step::Call(Verb::Inspect) && world.is_cordoned());
     world.now = 30;
     assert!(world.run().step == Step::Call(Verb::Inspect) && !world.is_cordoned());
@@ -342,8 +342,8 @@ fn a_machine_that_will_be_replaced_gets_no_files() {
 #[test]
 fn a_host_that_cannot_serve_this_cluster_is_left_untouched() {
     let mut world = World::claimed();
-    world.demands =
-        Some(Demands { api: Some(("api".into(), 6443)), has_custom_vxlan_port: true, ..Default::default() });
+    world.host_requirements =
+        Some(HostRequirements { api: Some(("api".into(), 6443)), has_custom_vxlan_port: true, ..Default::default() });
     world.report = Some(HostReport { build: 17763, ..clean_host() });
     assert!(world.run().note.message.contains("custom VXLAN port"));
     world.report = Some(HostReport { api_failure: Some("No such host".into()), ..clean_host() });
@@ -354,8 +354,11 @@ fn a_host_that_cannot_serve_this_cluster_is_left_untouched() {
 
 #[test]
 fn live_settings_reach_a_node_without_a_drain() {
-    let mut world = World { demands: Some(Demands { live: "next".into(), ..Default::default() }), ..World::serving() };
-    assert_eq!((world.run().step, world.is_cordoned()), (Step::Call(Verb::Tune), false));
+    let mut world = World {
+        host_requirements: Some(HostRequirements { live: "next".into(), ..Default::default() }),
+        ..World::serving()
+    };
+    assert_eq!((world.run().step, world.is_cordoned()), (Step::Call(Verb::SyncConfig), false));
     world.install().live = Some("next".into());
     assert_eq!(world.run().step, Step::Rest);
 }
@@ -365,6 +368,6 @@ fn live_settings_reach_a_host_whose_trial_waits() {
     let mut world = World::on_trial();
     world.install().settled = false;
     assert_eq!(world.run().step, Step::Call(Verb::Watch));
-    world.demands = Some(Demands { live: "next".into(), ..Default::default() });
-    assert_eq!(world.run().step, Step::Call(Verb::Tune));
+    world.host_requirements = Some(HostRequirements { live: "next".into(), ..Default::default() });
+    assert_eq!(world.run().step, Step::Call(Verb::SyncConfig));
 }

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use winpool_api::cluster::{DEFAULT_EXPORTER_PORT, Monitoring};
-use winpool_api::facts::NodeAccess;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::NodeAccess;
+use winpool_model::{Reason, StatusMessage};
 
 pub const NAMESPACE: &str = "winpool-monitoring";
 pub const JOB: &str = "windows-exporter";
@@ -140,12 +140,12 @@ pub fn has_all(found: &Value, wanted: &Value) -> bool {
     }
 }
 
-pub fn disabled() -> Note {
-    Reason::MonitoringDisabled.note("The WindowsCluster has monitoring.enabled set to false.")
+pub fn disabled() -> StatusMessage {
+    Reason::MonitoringDisabled.message("The WindowsCluster has monitoring.enabled set to false.")
 }
 
-pub fn kind_is_missing(kind: &str) -> Note {
-    Reason::MonitoringCRDsMissing.note(format!(
+pub fn kind_is_missing(kind: &str) -> StatusMessage {
+    Reason::MonitoringCRDsMissing.message(format!(
         "The cluster has no kind {kind}. Install the Prometheus Operator, or have your Prometheus scrape the Service \
          {NAMESPACE}/{JOB}."
     ))

@@ -2,9 +2,9 @@
 
 use super::require;
 use serde_json::Value;
-use winpool_api::Note;
-use winpool_api::facts::PodNetwork;
-use winpool_api::hosted::NetworkObjects;
+use winpool_model::StatusMessage;
+use winpool_model::facts::PodNetwork;
+use winpool_model::hosted::NetworkObjects;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -42,7 +42,7 @@ pub fn detect(found: &NetworkObjects) -> Option<Mode> {
     installed_mode(found).or(Some(if has_vxlan { Mode::Vxlan } else { Mode::Bgp }))
 }
 
-pub fn check(found: &NetworkObjects, mode: Mode) -> Result<PodNetwork, Note> {
+pub fn check(found: &NetworkObjects, mode: Mode) -> Result<PodNetwork, StatusMessage> {
     let (network, vxlan_mode, bgp, other_bgp) = match mode {
         Mode::Vxlan => (PodNetwork::CalicoVxlan, "Always", "Disabled", "Enabled"),
         Mode::Bgp => (PodNetwork::CalicoBgp, "Never", "Enabled", "Disabled"),

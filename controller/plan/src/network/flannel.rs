@@ -2,9 +2,9 @@
 
 use super::require;
 use serde_json::Value;
-use winpool_api::facts::{DEFAULT_VXLAN_PORT, FLANNEL_VNI, PodNetwork};
-use winpool_api::hosted::NetworkObjects;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::{DEFAULT_VXLAN_PORT, FLANNEL_VNI, PodNetwork};
+use winpool_model::hosted::NetworkObjects;
+use winpool_model::{Reason, StatusMessage};
 
 /// As Go reads JSON: a name matches in any case, the last one counts, and null changes nothing.
 fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
@@ -13,11 +13,11 @@ fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
     last.map_or(&Value::Null, |(_, value)| value)
 }
 
-pub fn check(found: &NetworkObjects) -> Result<PodNetwork, Note> {
+pub fn check(found: &NetworkObjects) -> Result<PodNetwork, StatusMessage> {
     let config: Value = found.flannel.as_ref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     let missing = "Flannel's net-conf.json, with an IPv4 Network, is not in the ConfigMap kube-flannel/kube-flannel-cfg. Put it there.";
     let pod_network = field(&config, "Network").as_str().and_then(|network| network.parse().ok());
-    let pod_network = pod_network.ok_or_else(|| Reason::NetworkNotPrepared.note(missing))?;
+    let pod_network = pod_network.ok_or_else(|| Reason::NetworkNotPrepared.message(missing))?;
     let backend = |name| field(field(&config, "Backend"), name);
     require(
         "Flannel's net-conf.json",

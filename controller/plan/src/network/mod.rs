@@ -9,10 +9,10 @@ pub use overlay::once_enabled;
 use calico::Mode;
 use serde_json::Value;
 use winpool_api::cluster::{Network, NetworkKind};
-use winpool_api::facts::PodNetwork;
-use winpool_api::hosted::{HostedCluster, NetworkObjects};
 use winpool_api::version::WindowsVersion;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::PodNetwork;
+use winpool_model::hosted::{HostedCluster, NetworkObjects};
+use winpool_model::{Reason, StatusMessage};
 
 #[derive(Debug, PartialEq)]
 pub enum Plan {
@@ -26,9 +26,9 @@ pub fn plan(
     settings: Option<&Network>,
     found: &NetworkObjects,
     windows: Option<WindowsVersion>,
-) -> Result<Plan, Note> {
+) -> Result<Plan, StatusMessage> {
     let kind = settings.and_then(|settings| settings.kind).or_else(|| detect(hosted, found)).ok_or_else(|| {
-        Reason::UnsupportedNetwork.note(
+        Reason::UnsupportedNetwork.message(
             "The cluster has neither OVN-Kubernetes, Calico nor Flannel. Install one, or set network.type to Other in a \
              WindowsCluster and bring DaemonSets for Windows.",
         )
@@ -54,10 +54,10 @@ fn detect(hosted: &HostedCluster, found: &NetworkObjects) -> Option<NetworkKind>
 }
 
 /// Names all that is missing at once.
-fn require(network: &str, checks: &[(bool, &str)]) -> Result<(), Note> {
+fn require(network: &str, checks: &[(bool, &str)]) -> Result<(), StatusMessage> {
     let missing: Vec<_> = checks.iter().filter(|(holds, _)| !holds).map(|(_, remedy)| *remedy).collect();
-    let note =
-        Reason::NetworkNotPrepared.note(format!("{network} is not ready for Windows nodes: {}.", missing.join("; ")));
+    let note = Reason::NetworkNotPrepared
+        .message(format!("{network} is not ready for Windows nodes: {}.", missing.join("; ")));
     if missing.is_empty() { Ok(()) } else { Err(note) }
 }
 

@@ -4,10 +4,10 @@ use super::Plan;
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 use winpool_api::cluster::{HybridOverlay, Network};
-use winpool_api::facts::{DEFAULT_VXLAN_PORT, PodNetwork};
-use winpool_api::hosted::{HostedCluster, NetworkObjects};
 use winpool_api::version::WindowsVersion;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::{DEFAULT_VXLAN_PORT, PodNetwork};
+use winpool_model::hosted::{HostedCluster, NetworkObjects};
+use winpool_model::{Reason, StatusMessage};
 
 /// OVN's join, transit and masquerade subnets: where each may be set, and its default.
 const OVN_INTERNAL: [(&[&str], &str); 3] = [
@@ -21,7 +21,7 @@ pub fn plan(
     settings: Option<&Network>,
     found: &NetworkObjects,
     windows: Option<WindowsVersion>,
-) -> Result<Plan, Note> {
+) -> Result<Plan, StatusMessage> {
     let overlay = &found.overlay;
     if let Some(enabled) = overlay.hybrid_cluster_network.first() {
         check_overlap(
@@ -36,7 +36,7 @@ pub fn plan(
     }
     match settings.and_then(|settings| settings.hybrid_overlay.as_ref()) {
         Some(consent) => enable(hosted, &found.operator, consent, windows).map(Plan::Enable),
-        None => Err(Reason::OverlayNotEnabled.note(format!(
+        None => Err(Reason::OverlayNotEnabled.message(format!(
             "OVN's hybrid overlay is not enabled. To enable it, which restarts OVN on every node and cannot be undone, \
              create a WindowsCluster named {} with an unused network in spec.network.hybridOverlay.cidr.",
             hosted.metadata.name.as_deref().unwrap_or_default()
@@ -66,10 +66,10 @@ fn enable(
     operator: &Value,
     consent: &HybridOverlay,
     windows: Option<WindowsVersion>,
-) -> Result<Value, Note> {
+) -> Result<Value, StatusMessage> {
     let cidr =
         check_overlap(hosted, networks_of(operator), &consent.cidr.0, "Choose another cidr in the WindowsCluster.")?;
-    let invalid = |what: String| Err(Reason::ValidationFailed.note(format!("In the WindowsCluster, {what}.")));
+    let invalid = |what: String| Err(Reason::ValidationFailed.message(format!("In the WindowsCluster, {what}.")));
     if cidr != cidr.trunc() {
         return invalid(format!("cidr {cidr} is not the start of a network; did you mean {}", cidr.trunc()));
     }
@@ -93,10 +93,15 @@ fn enable(
     Ok(json!({"spec": {"defaultNetwork": {"ovnKubernetesConfig": {"hybridOverlayConfig": config}}}}))
 }
 
-fn check_overlap(hosted: &HostedCluster, more: Vec<(&str, &str)>, cidr: &str, remedy: &str) -> Result<Ipv4Net, Note> {
+fn check_overlap(
+    hosted: &HostedCluster,
+    more: Vec<(&str, &str)>,
+    cidr: &str,
+    remedy: &str,
+) -> Result<Ipv4Net, StatusMessage> {
     let overlay: Ipv4Net = cidr
         .parse()
-        .map_err(|_| Reason::UnsupportedNetwork.note(format!("The overlay network {cidr} is not IPv4. {remedy}")))?;
+        .map_err(|_| Reason::UnsupportedNetwork.message(format!("The overlay network {cidr} is not IPv4. {remedy}")))?;
     let networking = &hosted.spec.networking;
     let others = [
         ("the cluster network", &networking.cluster_network),
@@ -108,7 +113,7 @@ fn check_overlap(hosted: &HostedCluster, more: Vec<(&str, &str)>, cidr: &str, re
     for (what, other) in others.chain(more) {
         if other.parse().is_ok_and(|other: Ipv4Net| other.contains(&overlay) || overlay.contains(&other)) {
             return Err(Reason::ClusterNetworkConflict
-                .note(format!("The overlay network {cidr} overlaps {what} {other}. {remedy}")));
+                .message(format!("The overlay network {cidr} overlaps {what} {other}. {remedy}")));
         }
     }
     Ok(overlay)

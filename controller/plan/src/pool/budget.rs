@@ -1,9 +1,9 @@
 //! The one budget that upgrades, patches, reboots and repairs share, within a pool and across a cluster's pools.
 
-use super::{Member, View};
+use super::{Member, PoolInput};
 use kube::ResourceExt;
-use winpool_api::ledger::Intent;
 use winpool_api::management::Rollout;
+use winpool_api::state::Intent;
 
 /// Numbers of nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -44,39 +44,40 @@ impl Usage {
 }
 
 /// What a pool takes of its cluster's budget, with the `intents` that it has yet to carry out.
-pub fn usage(view: &View, intents: &[Intent]) -> Usage {
+pub fn usage(input: &PoolInput, intents: &[Intent]) -> Usage {
     let is_due = |member: &Member| {
-        let is_for_it = |intent: &Intent| matches!(intent, Intent::Turn { name, .. } | Intent::Delete { name } if *name == member.machine.name_any());
+        let is_for_it = |intent: &Intent| matches!(intent, Intent::Disrupt { name, .. } | Intent::Delete { name } if *name == member.machine.name_any());
         intents.iter().any(is_for_it)
     };
-    let joined = || view.members.iter().filter(|member| member.has_joined());
+    let joined = || input.members.iter().filter(|member| member.has_joined());
     Usage {
         out: joined().filter(|member| !member.is_serving() || is_due(member)).count(),
         changing: joined().filter(|member| member.is_changing() || is_due(member)).count(),
         repairing: joined().filter(|member| member.is_being_repaired()).count()
-            + intents.iter().filter(|intent| matches!(intent, Intent::Turn { repair: Some(_), .. })).count(),
+            + intents.iter().filter(|intent| matches!(intent, Intent::Disrupt { repair: Some(_), .. })).count(),
     }
 }
 
-pub fn left_of_cluster(view: &View) -> Usage {
-    view.around.room.unwrap_or(Usage::all_of(usize::MAX)).less(usage(view, &[]))
+pub fn left_of_cluster(input: &PoolInput) -> Usage {
+    input.cluster.remaining_budget.unwrap_or(Usage::all_of(usize::MAX)).less(usage(input, &[]))
 }
 
 /// For work on a node where it is.
-pub fn left(view: &View) -> Usage {
-    let budget = match view.pool.spec.rollout() {
+pub fn left(input: &PoolInput) -> Usage {
+    let budget = match input.pool.spec.rollout() {
         Rollout::InPlace { max_unavailable } | Rollout::Replace { max_unavailable, .. } => max_unavailable.max(1),
         Rollout::OnDelete => 1,
     };
     // A machine that cannot join must not hold up the others for ever.
-    let is_joining =
-        |member: &&Member| !member.has_joined() && member.machine.spec.instance_id.is_some() && !member.is_in_trouble();
+    let is_joining = |member: &&Member| {
+        !member.has_joined() && member.machine.spec.instance_id.is_some() && !member.needs_attention()
+    };
     let own = Usage::all_of(budget).less(Usage {
-        out: usage(view, &[]).out + view.staying().filter(is_joining).count(),
-        changing: view.staying().filter(|member| member.has_joined() && member.is_changing()).count(),
-        repairing: usage(view, &[]).repairing,
+        out: usage(input, &[]).out + input.staying().filter(is_joining).count(),
+        changing: input.staying().filter(|member| member.has_joined() && member.is_changing()).count(),
+        repairing: usage(input, &[]).repairing,
     });
-    let shared = left_of_cluster(view);
+    let shared = left_of_cluster(input);
     Usage {
         out: own.out.min(shared.out),
         changing: own.changing.min(shared.changing),

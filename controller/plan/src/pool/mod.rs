@@ -18,36 +18,37 @@ pub use scale::{machine_name, new_machine};
 pub use status::status;
 
 use crate::advice::Advice;
-use crate::autoscale::{self, Demand};
-use crate::stray::Stray;
+use crate::autoscale::{self, AutoscaleInputs};
+use crate::unadopted::UnadoptedNode;
 use crate::{node, template};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use winpool_api::launch::Template;
-use winpool_api::ledger::{Intent, Ledger};
-use winpool_api::machine::{Build, Change, Chore, Repair};
+use winpool_api::machine::{Build, Change, Operation, Repair};
 use winpool_api::management::Rollout;
 use winpool_api::platform::Tag;
 use winpool_api::release::Release;
-use winpool_api::{Note, WindowsMachine, WindowsNodePool, condition};
+use winpool_api::state::{Intent, PoolState};
+use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::{StatusMessage, condition};
 
-pub struct View<'a> {
+pub struct PoolInput<'a> {
     /// With what autoscaling has chosen as its replicas.
     pub pool: &'a WindowsNodePool,
-    pub ledger: &'a Ledger,
+    pub state: &'a PoolState,
     /// Its machines but for the spares.
     pub members: &'a [Member<'a>],
     pub spares: &'a [Member<'a>],
-    pub around: &'a Around,
+    pub cluster: &'a ClusterInputs,
     /// What the nodes are to run, or what stands in the way.
-    pub target: Result<(&'a Build, &'a Release), &'a Note>,
+    pub target: Result<(&'a Build, &'a Release), &'a StatusMessage>,
     /// What new VMs are launched from.
     pub template: Option<&'a Template>,
     pub tags: &'a [Tag],
     pub advice: Option<&'a Advice>,
     /// Whether the cluster's Prometheus is told of the nodes. `None` while that is not known.
-    pub monitoring: Option<Result<(), &'a Note>>,
+    pub monitoring: Option<Result<(), &'a StatusMessage>>,
     /// False while the hosted API does not answer.
     pub are_nodes_known: bool,
     pub is_paused: bool,
@@ -58,23 +59,23 @@ pub struct View<'a> {
 
 /// What the pool's cluster, and that cluster's other pools, mean for it.
 #[derive(Default)]
-pub struct Around {
+pub struct ClusterInputs {
     /// Why no maintenance window is open.
-    pub closed: Option<Note>,
+    pub closed: Option<StatusMessage>,
     /// When a pause ends by itself.
     pub pause_end: Option<Timestamp>,
     /// What the other pools leave of the cluster's maxUnavailable.
-    pub room: Option<Usage>,
+    pub remaining_budget: Option<Usage>,
     /// How many of all the cluster's Nodes are not Ready, and how many there are.
     pub cluster_health: (usize, usize),
     /// Since when the hosted API has answered without a break.
     pub connected: Timestamp,
     /// Set for a pool that autoscales, once all that it needs is known.
-    pub demand: Option<Demand>,
+    pub demand: Option<AutoscaleInputs>,
     /// Its Nodes that no machine has recorded.
-    pub strays: Vec<Stray>,
+    pub unadopted: Vec<UnadoptedNode>,
     /// Why the target is the version that the pool has, and not yet the control plane's.
-    pub held_back: Option<Note>,
+    pub held_back: Option<StatusMessage>,
 }
 
 #[derive(Clone, Copy)]
@@ -101,12 +102,12 @@ impl Member<'_> {
 
     fn is_being_repaired(&self) -> bool {
         let spec = &self.machine.spec;
-        spec.change.as_ref().and_then(|change| change.chore).is_some_and(Chore::is_repair)
+        spec.change.as_ref().and_then(|change| change.operation).is_some_and(Operation::is_repair)
             || spec.repair.as_ref().is_some_and(|repair| repair.is_pending)
     }
 
-    fn turn(&self, change: Option<Change>, repair: Option<Repair>) -> Intent {
-        Intent::Turn {
+    fn disrupt(&self, change: Option<Change>, repair: Option<Repair>) -> Intent {
+        Intent::Disrupt {
             name: self.machine.name_any(),
             generation: self.machine.metadata.generation.unwrap_or_default(),
             change,
@@ -115,11 +116,13 @@ impl Member<'_> {
     }
 
     /// What its Ready condition asks of a person.
-    fn trouble(&self) -> Option<Note> {
-        condition::find(self.machine.conditions(), "Ready").and_then(Note::of).filter(|note| note.reason.is_trouble())
+    fn trouble(&self) -> Option<StatusMessage> {
+        condition::find(self.machine.conditions(), "Ready")
+            .and_then(StatusMessage::of)
+            .filter(|note| note.reason.needs_attention())
     }
 
-    pub(crate) fn is_in_trouble(&self) -> bool {
+    pub(crate) fn needs_attention(&self) -> bool {
         self.trouble().is_some()
     }
 
@@ -129,7 +132,7 @@ impl Member<'_> {
     }
 }
 
-impl View<'_> {
+impl PoolInput<'_> {
     fn build(&self) -> Option<&Build> {
         self.target.ok().map(|(build, _)| build)
     }
@@ -177,74 +180,77 @@ impl View<'_> {
 }
 
 /// The ledger to store. Its intents are carried out only once it is stored. `seed` names new machines.
-pub fn next(view: &View, seed: u64) -> Ledger {
-    let ledger = decide(view, seed);
-    Ledger { withdrawn: scale::withdrawn(view, &ledger.intents), ..ledger }
+pub fn next(input: &PoolInput, seed: u64) -> PoolState {
+    let state = decide(input, seed);
+    PoolState { withdrawn: scale::withdrawn(input, &state.intents), ..state }
 }
 
-fn decide(view: &View, seed: u64) -> Ledger {
-    let mut ledger = view.ledger.clone();
-    ledger.infra_id = ledger.infra_id.or_else(|| Some(view.everyone().next()?.machine.spec.infra_id.clone()));
-    if let Ok((build, release)) = view.target {
-        ledger.kept_version = Some(release.version.clone());
-        ledger.proven = proven(view, build, release);
-        ledger.halt = rollout::halt(view, build);
+fn decide(input: &PoolInput, seed: u64) -> PoolState {
+    let mut state = input.state.clone();
+    state.infra_id = state.infra_id.or_else(|| Some(input.everyone().next()?.machine.spec.infra_id.clone()));
+    if let Ok((build, release)) = input.target {
+        state.kept_version = Some(release.version.clone());
+        state.pinned_releases = pinned_releases(input, build, release);
+        state.halt = rollout::halt(input, build);
     }
-    ledger.chore_halt = rollout::chore_halt(view, &[]);
-    ledger.failed_joins = launches::failed_joins(view);
-    ledger.template = view.template.cloned().or(ledger.template);
-    ledger.autoscaled = autoscale::remember(view);
-    restore::remember(view, &mut ledger);
+    state.operation_halt = rollout::operation_halt(input, &[]);
+    state.failed_joins = launches::failed_joins(input);
+    state.template = input.template.cloned().or(state.template);
+    state.autoscaled = autoscale::remember(input);
+    restore::remember(input, &mut state);
     // Until the watch shows an intent's effect, the counts are wrong and nothing new is decided.
-    ledger.intents.retain(|intent| is_outstanding(view, intent));
-    if !ledger.intents.is_empty() {
-        return ledger;
+    state.intents.retain(|intent| is_outstanding(input, intent));
+    if !state.intents.is_empty() {
+        return state;
     }
-    if view.is_ending {
-        ledger.intents = scale::delete(view.staying_with_spares());
-    } else if view.are_nodes_known && !view.is_paused {
-        if let Some(intents) = restore::next(view, &ledger, seed) {
-            return Ledger { intents, ..ledger };
+    if input.is_ending {
+        state.intents = scale::delete(input.staying_with_spares());
+    } else if input.are_nodes_known && !input.is_paused {
+        if let Some(intents) = restore::next(input, &state, seed) {
+            return PoolState { intents, ..state };
         }
-        ledger.intents = launches::weed(view, &mut ledger);
-        if ledger.intents.is_empty() && !autoscale::resize(view, &mut ledger) {
-            ledger.intents = intents(view, ledger.halt.is_some(), seed);
-            ledger.chore_halt = rollout::chore_halt(view, &ledger.intents);
+        state.intents = launches::delete_failed_joins(input, &mut state);
+        if state.intents.is_empty() && !autoscale::resize(input, &mut state) {
+            state.intents = intents(input, state.halt.is_some(), seed);
+            state.operation_halt = rollout::operation_halt(input, &state.intents);
         }
     }
-    ledger
+    state
 }
 
 /// One kind at a time, since each changes the counts that the next goes by.
-fn intents(view: &View, is_halted: bool, seed: u64) -> Vec<Intent> {
-    let replacing = || match view.pool.spec.rollout() {
-        Rollout::Replace { max_surge, max_unavailable } => replace::next(view, max_surge, max_unavailable, seed),
+fn intents(input: &PoolInput, is_halted: bool, seed: u64) -> Vec<Intent> {
+    let replacing = || match input.pool.spec.rollout() {
+        Rollout::Replace { max_surge, max_unavailable } => replace::next(input, max_surge, max_unavailable, seed),
         _ => None,
     };
     let kinds: [&dyn Fn() -> Vec<Intent>; 4] = [
-        &|| replacing().unwrap_or_else(|| scale::next(view, seed)),
-        &|| repair::next(view),
-        &|| view.build().map(|build| rollout::turns(view, build, is_halted)).unwrap_or_default(),
-        &|| spares::next(view, seed),
+        &|| replacing().unwrap_or_else(|| scale::next(input, seed)),
+        &|| repair::next(input),
+        &|| input.build().map(|build| rollout::disruptions(input, build, is_halted)).unwrap_or_default(),
+        &|| spares::next(input, seed),
     ];
     kinds.into_iter().map(|kind| kind()).find(|intents| !intents.is_empty()).unwrap_or_default()
 }
 
-fn is_outstanding(view: &View, intent: &Intent) -> bool {
-    let find = |name: &str| view.everyone().map(|member| member.machine).find(|machine| machine.name_any() == name);
+fn is_outstanding(input: &PoolInput, intent: &Intent) -> bool {
+    let find = |name: &str| input.everyone().map(|member| member.machine).find(|machine| machine.name_any() == name);
     match intent {
-        Intent::Create { name, place, spare, .. } => {
-            let is_placed = place.as_ref().zip(view.template).is_none_or(|(place, now)| now.places.contains(place));
+        Intent::Create { name, failure_domain, spare, .. } => {
+            let is_placed = failure_domain
+                .as_ref()
+                .zip(input.template)
+                .is_none_or(|(failure_domain, now)| now.failure_domains.contains(failure_domain));
             let is_needed =
-                if *spare { spares::usable(view).len() < view.pool.spec.wanted_spares() } else { is_short(view) };
+                if *spare { spares::usable(input).len() < input.pool.spec.wanted_spares() } else { is_short(input) };
             find(name).is_none()
-                && !view.is_ending
-                && view.target.is_ok()
+                && !input.is_ending
+                && input.target.is_ok()
                 && is_placed
-                && (is_needed || restore::awaits(view, name))
+                && (is_needed || restore::awaits(input, name))
         }
         Intent::Promote { name } => find(name).is_some_and(|found| found.spec.is_spare && !found.is_deleting()),
-        Intent::Turn { name, generation, .. } => {
+        Intent::Disrupt { name, generation, .. } => {
             find(name).is_some_and(|found| found.metadata.generation == Some(*generation))
         }
         Intent::Delete { name } => find(name).is_some_and(|found| !found.is_deleting()),
@@ -252,17 +258,17 @@ fn is_outstanding(view: &View, intent: &Intent) -> bool {
 }
 
 /// Machines that are due to be replaced do not count.
-fn is_short(view: &View) -> bool {
-    let replaces = matches!(view.pool.spec.rollout(), Rollout::Replace { .. });
-    view.staying().filter(|member| !(replaces && view.is_outdated(member))).count() < view.pool.spec.wanted()
+fn is_short(input: &PoolInput) -> bool {
+    let replaces = matches!(input.pool.spec.rollout(), Rollout::Replace { .. });
+    input.staying().filter(|member| !(replaces && input.is_outdated(member))).count() < input.pool.spec.wanted()
 }
 
 /// Releases that nodes still run stay too, so that going back to one gives exactly what they have.
-fn proven(view: &View, build: &Build, release: &Release) -> Vec<Release> {
-    let running = || view.members.iter().filter_map(|member| member.machine.spec.running.as_ref());
-    let was_proven = view.ledger.proven.iter().any(|earlier| earlier.version == release.version);
+fn pinned_releases(input: &PoolInput, build: &Build, release: &Release) -> Vec<Release> {
+    let running = || input.members.iter().filter_map(|member| member.machine.spec.running.as_ref());
+    let was_proven = input.state.pinned_releases.iter().any(|earlier| earlier.version == release.version);
     let is_proven = was_proven || running().any(|running| running.revision == build.revision);
     let still_run =
         |earlier: &&Release| earlier.version != release.version && running().any(|r| r.version == earlier.version);
-    view.ledger.proven.iter().filter(still_run).chain(is_proven.then_some(release)).cloned().collect()
+    input.state.pinned_releases.iter().filter(still_run).chain(is_proven.then_some(release)).cloned().collect()
 }

@@ -1,13 +1,13 @@
 //! Repairing a node that stays not Ready, by rising steps.
 
-use super::{Member, View, budget, scale};
+use super::{Member, PoolInput, budget, scale};
 use crate::node;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
-use winpool_api::ledger::Intent;
-use winpool_api::machine::{Change, Chore, Repair, RepairStep};
-use winpool_api::{Note, Reason, condition};
+use winpool_api::machine::{Change, Operation, Repair, RepairStep};
+use winpool_api::state::Intent;
+use winpool_model::{Reason, StatusMessage, condition};
 
 /// True while repairs may go on. Their timers start from its last transition.
 pub const ALLOWED: &str = "RepairsAllowed";
@@ -27,16 +27,17 @@ fn is_unreachable(member: &Member) -> bool {
 }
 
 /// Why no node is repaired now. When many fail together, the cause is not theirs.
-pub fn brake(view: &View) -> Option<Note> {
-    if !view.are_nodes_known {
-        return Some(Reason::WaitingForCluster.note("The Nodes cannot be read."));
+pub fn circuit_breaker(input: &PoolInput) -> Option<StatusMessage> {
+    if !input.are_nodes_known {
+        return Some(Reason::WaitingForCluster.message("The Nodes cannot be read."));
     }
     let is_failing =
         |member: &&Member| is_dead(member) && (!member.is_changing() || member.machine.spec.repair.is_some());
-    let own = (view.staying().filter(is_failing).count(), view.staying().filter(|member| member.has_joined()).count());
+    let own =
+        (input.staying().filter(is_failing).count(), input.staying().filter(|member| member.has_joined()).count());
     let (dead, all) =
-        [own, view.around.cluster_health].into_iter().find(|(dead, all)| *dead > 1 && dead * 5 > all * 2)?;
-    Some(Reason::TooManyUnhealthy.note(format!(
+        [own, input.cluster.cluster_health].into_iter().find(|(dead, all)| *dead > 1 && dead * 5 > all * 2)?;
+    Some(Reason::TooManyUnhealthy.message(format!(
         "{dead} of {all} nodes are not Ready, so none is repaired. Find their common cause, or delete their machines."
     )))
 }
@@ -50,51 +51,58 @@ fn dead_since(member: &Member) -> Option<Timestamp> {
         .or_else(of_machine)
 }
 
-fn step(view: &View, member: &Member, after: SignedDuration, calm_since: Timestamp) -> Option<Intent> {
+fn step(input: &PoolInput, member: &Member, after: SignedDuration, calm_since: Timestamp) -> Option<Intent> {
     let (spec, since) = (&member.machine.spec, dead_since(member)?);
     let last = spec.repair.as_ref().filter(|last| since.duration_since(last.at.0) < MEMORY);
     let patience = match last.map(|last| last.step) {
         // Until then, a host that is alive ends its trial by itself.
         _ if member.is_changing() => {
-            after + GOING_BACK + view.pool.spec.change_limit(true, spec.change.as_ref().and_then(|change| change.chore))
+            after
+                + GOING_BACK
+                + input.pool.spec.change_limit(true, spec.change.as_ref().and_then(|change| change.operation))
         }
         Some(RepairStep::NoPowerCycle) => SignedDuration::ZERO,
         Some(RepairStep::PowerCycle) => after * 2,
         _ => after,
     };
     let counted = last.map_or(since, |last| last.at.0.max(since)).max(calm_since);
-    if view.now.duration_since(counted) < patience {
+    if input.now.duration_since(counted) < patience {
         return None;
     }
-    let turn = |step, chore: Option<Chore>| {
-        let repair = Repair { step, at: Time(view.now), is_pending: chore.is_none() };
-        Some(member.turn(
-            spec.running.as_ref().zip(chore).map(|(running, chore)| Change::chore(running, chore, None)),
-            Some(repair),
-        ))
+    let disrupt = |step, operation: Option<Operation>| {
+        let repair = Repair { step, at: Time(input.now), is_pending: operation.is_none() };
+        Some(
+            member.disrupt(
+                spec.running
+                    .as_ref()
+                    .zip(operation)
+                    .map(|(running, operation)| Change::operation(running, operation, None)),
+                Some(repair),
+            ),
+        )
     };
     let can_ask_it = !is_unreachable(member) && !member.is_changing();
     match last.map(|last| last.step) {
-        None if can_ask_it => turn(RepairStep::Apply, Some(Chore::RepairByApplying)),
-        Some(RepairStep::Apply) if can_ask_it => turn(RepairStep::Reboot, Some(Chore::RepairByRebooting)),
-        None | Some(RepairStep::Apply | RepairStep::Reboot) => turn(RepairStep::PowerCycle, None),
+        None if can_ask_it => disrupt(RepairStep::Apply, Some(Operation::RepairByApplying)),
+        Some(RepairStep::Apply) if can_ask_it => disrupt(RepairStep::Reboot, Some(Operation::RepairByRebooting)),
+        None | Some(RepairStep::Apply | RepairStep::Reboot) => disrupt(RepairStep::PowerCycle, None),
         // Not while nothing could take its place.
         Some(RepairStep::PowerCycle | RepairStep::NoPowerCycle) => {
-            scale::delete([member].into_iter()).pop().filter(|_| view.target.is_ok())
+            scale::delete([member].into_iter()).pop().filter(|_| input.target.is_ok())
         }
     }
 }
 
-pub fn next(view: &View) -> Vec<Intent> {
-    let allowed = condition::find(view.pool.conditions(), ALLOWED)
-        .filter(|found| found.status == "True" && brake(view).is_none());
-    let Some((after, allowed)) = view.pool.spec.repair_after().zip(allowed) else { return vec![] };
-    let calm_since = allowed.last_transition_time.0.max(view.around.connected);
-    let mut dead: Vec<_> = view.staying().filter(|member| is_dead(member)).collect();
+pub fn next(input: &PoolInput) -> Vec<Intent> {
+    let allowed = condition::find(input.pool.conditions(), ALLOWED)
+        .filter(|found| found.status == "True" && circuit_breaker(input).is_none());
+    let Some((after, allowed)) = input.pool.spec.repair_after().zip(allowed) else { return vec![] };
+    let calm_since = allowed.last_transition_time.0.max(input.cluster.connected);
+    let mut dead: Vec<_> = input.staying().filter(|member| is_dead(member)).collect();
     dead.sort_by_cached_key(|member| member.machine.name_any());
-    let mut left = budget::left(view);
+    let mut left = budget::left(input);
     let due = |member: &Member| {
-        step(view, member, after, calm_since).filter(|_| member.is_being_repaired() || left.take_for_repair())
+        step(input, member, after, calm_since).filter(|_| member.is_being_repaired() || left.take_for_repair())
     };
     dead.into_iter().filter_map(due).collect()
 }

@@ -1,142 +1,149 @@
 //! A pool's status. Its Ready condition names the one thing that most needs to be known.
 
-use super::{Member, View, repair, restore, rollout, spares};
+use super::{Member, PoolInput, repair, restore, rollout, spares};
 use crate::node;
 use kube::ResourceExt;
-use winpool_api::condition::{self, Conditions};
 use winpool_api::keys::{POOL_LABEL, RETRY};
-use winpool_api::ledger::ChoreHalt;
 use winpool_api::management::Rollout;
 use winpool_api::pool::PoolStatus;
-use winpool_api::release::EXPORTER;
+use winpool_api::state::OperationHalt;
 use winpool_api::version::Version;
-use winpool_api::{Note, Reason};
+use winpool_model::condition::{self, Conditions};
+use winpool_model::release::EXPORTER;
+use winpool_model::{Reason, StatusMessage};
 
-pub fn status(view: &View) -> PoolStatus {
-    let previous = view.pool.status.clone().unwrap_or_default();
-    let count = |counts: &dyn Fn(&Member) -> bool| view.members.iter().filter(|member| counts(member)).count() as i32;
-    let running = || view.members.iter().filter_map(|member| member.machine.spec.running.as_ref());
-    let wanted_version = view.build().map(|build| &build.version);
+pub fn status(input: &PoolInput) -> PoolStatus {
+    let previous = input.pool.status.clone().unwrap_or_default();
+    let count = |counts: &dyn Fn(&Member) -> bool| input.members.iter().filter(|member| counts(member)).count() as i32;
+    let running = || input.members.iter().filter_map(|member| member.machine.spec.running.as_ref());
+    let wanted_version = input.build().map(|build| &build.version);
     let being_left = running().map(|build| &build.version).filter(|version| Some(*version) != wanted_version);
     let version =
         being_left.min_by_key(|version| Version::parse(version)).or(wanted_version.filter(|_| running().count() > 0));
 
-    let mut conditions = Conditions::new(&previous.conditions, view.pool.metadata.generation, view.now);
-    conditions.set_unless("Ready", awaited(view).as_ref());
-    conditions.set_unless("AllMachinesReady", foremost(view.members, &["Reachable", "Ready"]).as_ref());
-    set_health(view, &mut conditions);
-    set_rollout(view, &mut conditions);
-    set_validity(view, &mut conditions);
-    match view.advice {
+    let mut conditions = Conditions::new(&previous.conditions, input.pool.metadata.generation, input.now);
+    conditions.set_unless("Ready", awaited(input).as_ref());
+    conditions.set_unless("AllMachinesReady", foremost(input.members, &["Reachable", "Ready"]).as_ref());
+    set_health(input, &mut conditions);
+    set_rollout(input, &mut conditions);
+    set_validity(input, &mut conditions);
+    match input.advice {
         Some(advice) => {
             conditions.set_unless("LinuxWorkerAvailable", advice.no_linux_worker.as_ref());
             conditions.set_unless("LinuxDaemonSetsCanRollOut", advice.stalled_rollouts.as_ref());
             conditions.set_unless("ImageMirrorsApplied", advice.unused_mirrors.as_ref());
-            conditions.set_unless("FirstBootCanUseProxy", advice.unusable_proxy(&view.pool.spec));
+            conditions.set_unless("FirstBootCanUseProxy", advice.unusable_proxy(&input.pool.spec));
         }
         None => ["LinuxWorkerAvailable", "LinuxDaemonSetsCanRollOut", "ImageMirrorsApplied", "FirstBootCanUseProxy"]
             .into_iter()
             .for_each(|kind| conditions.keep(kind)),
     }
-    set_monitoring(view, &mut conditions);
-    conditions.set_unless("ReconciliationActive", view.is_paused.then(|| paused(view)).as_ref());
-    set_automation(view, &mut conditions);
+    set_monitoring(input, &mut conditions);
+    conditions.set_unless("ReconciliationActive", input.is_paused.then(|| paused(input)).as_ref());
+    set_automation(input, &mut conditions);
 
     PoolStatus {
-        observed_generation: view.pool.metadata.generation,
-        desired_replicas: view.pool.spec.wanted() as i32,
-        spare_replicas: warm_spares(view) as i32,
+        observed_generation: input.pool.metadata.generation,
+        desired_replicas: input.pool.spec.wanted() as i32,
+        spare_replicas: warm_spares(input) as i32,
         replicas: count(&|member| member.has_joined()),
-        ready_replicas: if view.are_nodes_known {
+        ready_replicas: if input.are_nodes_known {
             count(&|member| member.is_serving())
         } else {
             previous.ready_replicas
         },
-        updated_replicas: if view.target.is_ok() { count(&|member| view.is_current(member)) } else { 0 },
+        updated_replicas: if input.target.is_ok() { count(&|member| input.is_current(member)) } else { 0 },
         version: version.cloned(),
-        selector: Some(format!("{POOL_LABEL}={}", view.pool.name_any())),
+        selector: Some(format!("{POOL_LABEL}={}", input.pool.name_any())),
         conditions: conditions.list,
     }
 }
 
-pub fn paused(view: &View) -> Note {
-    let until = view.around.pause_end.map(|end| format!(", until {end}")).unwrap_or_default();
-    Reason::Paused.note(format!("Paused by pausedUntil on the pool or its HostedCluster{until}. Remove it to go on."))
+pub fn paused(input: &PoolInput) -> StatusMessage {
+    let until = input.cluster.pause_end.map(|end| format!(", until {end}")).unwrap_or_default();
+    Reason::Paused
+        .message(format!("Paused by pausedUntil on the pool or its HostedCluster{until}. Remove it to go on."))
 }
 
-fn warm_spares(view: &View) -> usize {
-    spares::usable(view).into_iter().filter(|spare| spares::is_warm(spare)).count()
+fn warm_spares(input: &PoolInput) -> usize {
+    spares::usable(input).into_iter().filter(|spare| spares::is_warm(spare)).count()
 }
 
 /// Each is there only for a pool that uses what it tells of, but for NodePool's own two.
-fn set_automation(view: &View, conditions: &mut Conditions) {
-    let (spec, fine) = (&view.pool.spec, Reason::AsExpected.note(""));
-    let unhelped = view.ledger.autoscaled.as_ref().map(|state| state.unhelped.len()).filter(|count| *count > 0);
+fn set_automation(input: &PoolInput, conditions: &mut Conditions) {
+    let (spec, fine) = (&input.pool.spec, Reason::AsExpected.message(""));
+    let ignored_pods = input.state.autoscaled.as_ref().map(|state| state.ignored_pods.len()).filter(|count| *count > 0);
     let stuck = |count| {
-        Reason::AsExpected
-            .note(format!("{count} pods stay pending though a node has room, and get no more nodes. See their Events."))
+        Reason::AsExpected.message(format!(
+            "{count} pods stay pending though a node has room, and get no more nodes. See their Events."
+        ))
     };
-    conditions.set("AutoscalingEnabled", spec.auto_scaling.is_some(), &unhelped.map_or(fine.clone(), stuck));
+    conditions.set("AutoscalingEnabled", spec.auto_scaling.is_some(), &ignored_pods.map_or(fine.clone(), stuck));
     conditions.set("AutorepairEnabled", spec.repair_after().is_some(), &fine);
-    let hold = view.is_paused.then(|| paused(view)).or(restore::hold(view)).or(view.around.closed.clone());
+    let hold = input.is_paused.then(|| paused(input)).or(restore::hold(input)).or(input.cluster.closed.clone());
     conditions.set_unless("DisruptionAllowed", hold.as_ref());
     if spec.repair_after().is_some() {
-        conditions.set_unless(repair::ALLOWED, repair::brake(view).as_ref());
+        conditions.set_unless(repair::ALLOWED, repair::circuit_breaker(input).as_ref());
     }
     if spec.wanted_spares() > 0 {
-        let cold: Vec<_> = view.spares.iter().filter(|spare| !spares::is_warm(spare)).copied().collect();
-        let awaited = foremost(&cold, &["Ready"]).unwrap_or(Reason::Provisioning.note("Waiting for spares."));
-        conditions.set_unless("WarmPoolReady", (warm_spares(view) < spec.wanted_spares()).then_some(&awaited));
+        let cold: Vec<_> = input.spares.iter().filter(|spare| !spares::is_warm(spare)).copied().collect();
+        let awaited = foremost(&cold, &["Ready"]).unwrap_or(Reason::Provisioning.message("Waiting for spares."));
+        conditions.set_unless("WarmPoolReady", (warm_spares(input) < spec.wanted_spares()).then_some(&awaited));
     }
-    if spec.patching().updates.is_some() || view.pool.wanted_reboot().is_some() {
-        conditions.set_unless("AllNodesPatched", unpatched(view).as_ref());
+    if spec.patching().updates.is_some() || input.pool.wanted_reboot().is_some() {
+        conditions.set_unless("AllNodesPatched", unpatched(input).as_ref());
     }
 }
 
-fn unpatched(view: &View) -> Option<Note> {
-    if let Some(ChoreHalt { machine, message, .. }) = &view.ledger.chore_halt {
-        return Some(Reason::PatchFailed.note(format!(
+fn unpatched(input: &PoolInput) -> Option<StatusMessage> {
+    if let Some(OperationHalt { machine, message, .. }) = &input.state.operation_halt {
+        return Some(Reason::PatchFailed.message(format!(
             "Patching or rebooting failed on {machine} and has stopped. Mend it, and give the pool's annotation {RETRY} a new value. {message}"
         )));
     }
-    let left = view.staying().filter(|member| rollout::chore(view, member).is_some()).count();
+    let left = input.staying().filter(|member| rollout::operation(input, member).is_some()).count();
     let due = (left > 0).then(|| {
-        view.around.closed.clone().unwrap_or(Reason::Patching.note(format!("Nodes left to patch or reboot: {left}.")))
+        input
+            .cluster
+            .closed
+            .clone()
+            .unwrap_or(Reason::Patching.message(format!("Nodes left to patch or reboot: {left}.")))
     });
-    due.or_else(|| foremost(view.members, &["Patched"]))
+    due.or_else(|| foremost(input.members, &["Patched"]))
 }
 
-fn awaited(view: &View) -> Option<Note> {
-    let wanted = view.pool.spec.wanted();
-    if view.pool.metadata.deletion_timestamp.is_some() {
+fn awaited(input: &PoolInput) -> Option<StatusMessage> {
+    let wanted = input.pool.spec.wanted();
+    if input.pool.metadata.deletion_timestamp.is_some() {
         let removing =
-            Reason::Cleaning.note(format!("Removing the pool's machines: {} left.", view.everyone().count()));
-        return Some(foremost(view.members, &["Ready"]).unwrap_or(removing));
+            Reason::Cleaning.message(format!("Removing the pool's machines: {} left.", input.everyone().count()));
+        return Some(foremost(input.members, &["Ready"]).unwrap_or(removing));
     }
-    let build = match view.target {
+    let build = match input.target {
         Ok((build, _)) => build,
         Err(obstacle) => return Some(obstacle.clone()),
     };
     let is_done = |member: &&Member| {
         member.is_serving()
-            && !member.is_in_trouble()
-            && view.is_current(member)
+            && !member.needs_attention()
+            && input.is_current(member)
             && member.machine.spec.running.as_ref() == Some(build)
     };
-    let (done, undone): (Vec<Member>, Vec<Member>) = view.members.iter().partition(is_done);
+    let (done, undone): (Vec<Member>, Vec<Member>) = input.members.iter().partition(is_done);
     if undone.is_empty() && done.len() == wanted {
         // A download ends in a rollout, whereas a missing release may stay away for weeks.
-        let downloading = view.around.held_back.clone().filter(|cause| !cause.reason.is_trouble());
-        return replacement_needed(view).or(downloading);
+        let downloading = input.cluster.held_back.clone().filter(|cause| !cause.reason.needs_attention());
+        return replacement_needed(input).or(downloading);
     }
-    if let Some(hold) = restore::hold(view) {
+    if let Some(hold) = restore::hold(input) {
         return Some(hold);
     }
-    if let Some(halt) = view.ledger.halt.as_ref().filter(|_| undone.iter().any(|member| !view.is_current(member))) {
-        let is_pinned = view.ledger.proven.iter().any(|proven| proven.version == build.version);
+    if let Some(halt) = input.state.halt.as_ref().filter(|_| undone.iter().any(|member| !input.is_current(member))) {
+        let is_pinned =
+            input.state.pinned_releases.iter().any(|pinned_releases| pinned_releases.version == build.version);
         let correction =
             if is_pinned { "publish other binaries under a new version" } else { "correct the WindowsRelease" };
-        return Some(Reason::RolloutFailed.note(format!(
+        return Some(Reason::RolloutFailed.message(format!(
             "The rollout of {} failed on {} and has stopped. Set version back, {correction}, or give the pool's \
              annotation {RETRY} a new value. {}",
             build.version, halt.machine, halt.message
@@ -144,28 +151,29 @@ fn awaited(view: &View) -> Option<Note> {
     }
     let tally = format!("{} of {wanted} nodes are ready and up to date.", done.len());
     let on_delete =
-        view.pool.spec.rollout() == Rollout::OnDelete && undone.iter().all(Member::is_serving) && !undone.is_empty();
+        input.pool.spec.rollout() == Rollout::OnDelete && undone.iter().all(Member::is_serving) && !undone.is_empty();
     let by_hand =
-        on_delete.then(|| Reason::ReplacementNeeded.note("The strategy is OnDelete: delete the outdated machines."));
+        on_delete.then(|| Reason::ReplacementNeeded.message("The strategy is OnDelete: delete the outdated machines."));
     let detail = by_hand.or_else(|| foremost(&undone, &["Ready", "UpToDate"]));
-    let detail = if view.is_paused && detail.as_ref().is_none_or(|note| !note.reason.is_trouble()) {
-        Some(paused(view))
-    } else if view.around.closed.is_some() && detail.as_ref().is_none_or(|note| note.reason == Reason::WaitingForTurn) {
-        view.around.closed.clone()
+    let detail = if input.is_paused && detail.as_ref().is_none_or(|note| !note.reason.needs_attention()) {
+        Some(paused(input))
+    } else if input.cluster.closed.is_some() && detail.as_ref().is_none_or(|note| note.reason == Reason::WaitingForTurn)
+    {
+        input.cluster.closed.clone()
     } else {
         detail
     };
-    Some(detail.map_or(Reason::Provisioning.note(&tally), |note| note.reason.note(format!("{tally} {note}"))))
+    Some(detail.map_or(Reason::Provisioning.message(&tally), |note| note.reason.message(format!("{tally} {note}"))))
 }
 
-fn replacement_needed(view: &View) -> Option<Note> {
+fn replacement_needed(input: &PoolInput) -> Option<StatusMessage> {
     let member =
-        view.staying().find(|member| view.pool.spec.rollout().is_in_place() && view.needs_replacing(member))?;
-    let (fault, fields) = match view.pool.spec.windows_version.filter(|_| member.machine.spec.launch.is_none()) {
+        input.staying().find(|member| input.pool.spec.rollout().is_in_place() && input.needs_replacing(member))?;
+    let (fault, fields) = match input.pool.spec.windows_version.filter(|_| member.machine.spec.launch.is_none()) {
         Some(wanted) => (format!("does not run {wanted}"), "windowsVersion"),
         None => ("was launched with other settings".into(), "platform, ssh and windowsVersion"),
     };
-    Some(Reason::ReplacementNeeded.note(format!(
+    Some(Reason::ReplacementNeeded.message(format!(
         "Machine {} {fault}, and an in-place pool cannot change that. Delete the machine, set upgradeType to Replace, \
          or set {fields} back.",
         member.machine.name_any()
@@ -173,35 +181,41 @@ fn replacement_needed(view: &View) -> Option<Note> {
 }
 
 /// Of the members' first false conditions among `kinds`: trouble before progress, and progress before waiting.
-fn foremost(members: &[Member], kinds: &[&str]) -> Option<Note> {
+fn foremost(members: &[Member], kinds: &[&str]) -> Option<StatusMessage> {
     let note_of = |member: &Member| {
         let mut conditions = kinds.iter().filter_map(|kind| condition::find(member.machine.conditions(), kind));
-        let note = Note::of(conditions.find(|condition| condition.status == "False")?)?;
+        let note = StatusMessage::of(conditions.find(|condition| condition.status == "False")?)?;
         Some(note.about(&format!("Machine {}", member.machine.name_any())))
     };
     let notes = members.iter().filter_map(note_of).filter(|note| note.reason != Reason::AsExpected);
-    notes.min_by_key(|note| (!note.reason.is_trouble(), note.reason == Reason::WaitingForTurn, note.message.clone()))
+    notes.min_by_key(|note| {
+        (!note.reason.needs_attention(), note.reason == Reason::WaitingForTurn, note.message.clone())
+    })
 }
 
-fn set_health(view: &View, conditions: &mut Conditions) {
-    if !view.are_nodes_known {
-        return conditions.set("AllNodesHealthy", None, &Reason::WaitingForCluster.note("The Nodes cannot be read."));
+fn set_health(input: &PoolInput, conditions: &mut Conditions) {
+    if !input.are_nodes_known {
+        return conditions.set(
+            "AllNodesHealthy",
+            None,
+            &Reason::WaitingForCluster.message("The Nodes cannot be read."),
+        );
     }
     let unhealthy =
-        view.members.iter().filter(|member| member.has_joined() && !member.node.is_some_and(node::is_ready));
+        input.members.iter().filter(|member| member.has_joined() && !member.node.is_some_and(node::is_ready));
     let mut names: Vec<_> =
         unhealthy.filter_map(|member| Some(member.machine.spec.node.as_ref()?.name.as_str())).collect();
     names.sort_unstable();
-    let note = Reason::NodeNotReady.note(format!("Not Ready: {}.", names.join(", ")));
+    let note = Reason::NodeNotReady.message(format!("Not Ready: {}.", names.join(", ")));
     conditions.set_unless("AllNodesHealthy", (!names.is_empty()).then_some(&note));
 }
 
-fn set_monitoring(view: &View, conditions: &mut Conditions) {
+fn set_monitoring(input: &PoolInput, conditions: &mut Conditions) {
     const KIND: &str = "MonitoringConfigured";
-    match (view.monitoring, view.build()) {
+    match (input.monitoring, input.build()) {
         (Some(Err(why)), _) => conditions.set_unless(KIND, Some(why)),
         (Some(Ok(())), Some(build)) => {
-            let missing = Reason::ExporterMissing.note(format!(
+            let missing = Reason::ExporterMissing.message(format!(
                 "Version {} has no {EXPORTER}, so its nodes have no metrics. Publish a WindowsRelease with it under a \
                  new version.",
                 build.version
@@ -212,30 +226,30 @@ fn set_monitoring(view: &View, conditions: &mut Conditions) {
     }
 }
 
-fn set_rollout(view: &View, conditions: &mut Conditions) {
-    let running = view.staying().filter_map(|member| member.machine.spec.running.as_ref());
+fn set_rollout(input: &PoolInput, conditions: &mut Conditions) {
+    let running = input.staying().filter_map(|member| member.machine.spec.running.as_ref());
     let outdated: Vec<_> =
-        running.filter_map(|runs| Some((runs, view.build().filter(|b| b.revision != runs.revision)?))).collect();
+        running.filter_map(|runs| Some((runs, input.build().filter(|b| b.revision != runs.revision)?))).collect();
     for (kind, is_of_version) in [("UpdatingVersion", true), ("UpdatingConfig", false)] {
         let left = outdated.iter().filter(|(runs, wanted)| (runs.version != wanted.version) == is_of_version).count();
-        match &view.ledger.halt {
-            _ if left == 0 => conditions.set(kind, false, &Reason::AsExpected.note("")),
-            Some(halt) => conditions.set(kind, false, &Reason::RolloutFailed.note(&halt.message)),
-            None => conditions.set(kind, true, &Reason::Upgrading.note(format!("Nodes left to update: {left}."))),
+        match &input.state.halt {
+            _ if left == 0 => conditions.set(kind, false, &Reason::AsExpected.message("")),
+            Some(halt) => conditions.set(kind, false, &Reason::RolloutFailed.message(&halt.message)),
+            None => conditions.set(kind, true, &Reason::Upgrading.message(format!("Nodes left to update: {left}."))),
         }
     }
-    let replaces = !view.pool.spec.rollout().is_in_place();
-    match view.staying().filter(|member| replaces && view.needs_replacing(member)).count() {
-        0 => conditions.set("UpdatingPlatformMachineTemplate", false, &Reason::AsExpected.note("")),
+    let replaces = !input.pool.spec.rollout().is_in_place();
+    match input.staying().filter(|member| replaces && input.needs_replacing(member)).count() {
+        0 => conditions.set("UpdatingPlatformMachineTemplate", false, &Reason::AsExpected.message("")),
         left => {
-            let note = Reason::Upgrading.note(format!("Machines left to replace: {left}."));
+            let note = Reason::Upgrading.message(format!("Machines left to replace: {left}."));
             conditions.set("UpdatingPlatformMachineTemplate", true, &note);
         }
     }
 }
 
 /// The first obstacle hides the checks after it, which are then Unknown.
-fn set_validity(view: &View, conditions: &mut Conditions) {
+fn set_validity(input: &PoolInput, conditions: &mut Conditions) {
     use Reason::{
         ChecksumMismatch, ClusterNetworkConflict, DownloadFailed, InvalidRelease, ReleaseNotFound, UnsupportedSkew,
     };
@@ -244,15 +258,15 @@ fn set_validity(view: &View, conditions: &mut Conditions) {
         ("SupportedVersionSkew", true, &[UnsupportedSkew]),
         ("ClusterNetworkCIDRConflict", false, &[ClusterNetworkConflict]),
     ] {
-        let held_back = view.around.held_back.as_ref().filter(|_| kind == "ValidReleaseImage");
-        match view.target.err().or(held_back) {
-            None => conditions.set(kind, when_fine, &Reason::AsExpected.note("")),
+        let held_back = input.cluster.held_back.as_ref().filter(|_| kind == "ValidReleaseImage");
+        match input.target.err().or(held_back) {
+            None => conditions.set(kind, when_fine, &Reason::AsExpected.message("")),
             Some(obstacle) => conditions.set(kind, reasons.contains(&obstacle.reason).then_some(!when_fine), obstacle),
         }
     }
-    let troubles = || view.target.err().cloned().into_iter().chain(view.staying().filter_map(Member::trouble));
+    let troubles = || input.target.err().cloned().into_iter().chain(input.staying().filter_map(Member::trouble));
     let first = |reason| troubles().filter(|note| note.reason == reason).min_by(|a, b| a.message.cmp(&b.message));
     conditions.set_unless("ValidPlatformImage", first(Reason::ImageUnavailable).as_ref());
     conditions
-        .set_unless("ValidPlatformConfig", first(Reason::InvalidPlatformConfig).or(replacement_needed(view)).as_ref());
+        .set_unless("ValidPlatformConfig", first(Reason::InvalidPlatformConfig).or(replacement_needed(input)).as_ref());
 }

@@ -6,17 +6,18 @@ mod vms;
 use super::*;
 use crate::samples::{self, at, build, machine, merge_into, node_of};
 use serde_json::{Value, json};
-use winpool_api::{Reason, condition, keys};
+use winpool_api::keys;
+use winpool_model::{Reason, condition};
 
 /// A pool that wants the revision "new".
 struct World {
     pool: WindowsNodePool,
-    ledger: Ledger,
+    state: PoolState,
     machines: Vec<(WindowsMachine, Node)>,
-    obstacle: Option<Note>,
+    obstacle: Option<StatusMessage>,
     are_nodes_known: bool,
     template: Option<Template>,
-    around: Around,
+    cluster: ClusterInputs,
     now: i64,
 }
 
@@ -32,28 +33,28 @@ impl World {
         let pool = WindowsNodePool::new("win", samples::pool(spec));
         Self {
             pool,
-            ledger: Ledger::default(),
+            state: PoolState::default(),
             machines,
             obstacle: None,
             are_nodes_known: true,
             template: None,
-            around: Around::default(),
+            cluster: ClusterInputs::default(),
             now: 0,
         }
     }
 
-    fn with<T>(&self, decide: impl FnOnce(&View) -> T) -> T {
+    fn with<T>(&self, decide: impl FnOnce(&PoolInput) -> T) -> T {
         let all = self.machines.iter().map(|(machine, node)| Member { machine, node: Some(node) });
         let (spares, members): (Vec<_>, Vec<_>) = all.partition(|member| member.machine.spec.is_spare);
         let release = samples::parse(json!({"version": "4.21", "kubernetesVersion": "v1.34.3", "files": {}}));
         let settings = template::settings(&self.pool.spec);
         let template = self.template.clone().map(|template| Template { settings, ..template });
-        decide(&View {
+        decide(&PoolInput {
             pool: &self.pool,
-            ledger: &self.ledger,
+            state: &self.state,
             members: &members,
             spares: &spares,
-            around: &self.around,
+            cluster: &self.cluster,
             target: self.obstacle.as_ref().map_or(Ok((&build("new"), &release)), Err),
             template: template.as_ref(),
             tags: &[],
@@ -67,20 +68,22 @@ impl World {
     }
 
     fn plan(&mut self) -> Vec<String> {
-        self.ledger = self.with(|view| next(view, 7));
+        self.state = self.with(|input| next(input, 7));
         let describe = |intent: &Intent| match intent {
             Intent::Create { spare, .. } => if *spare { "create spare" } else { "create" }.to_string(),
             Intent::Promote { name } => format!("promote {name}"),
-            Intent::Turn { name, change: Some(Change { chore: None, .. }), .. } => format!("upgrade {name}"),
-            Intent::Turn { name, change: Some(Change { chore: Some(chore), .. }), .. } => format!("{chore:?} {name}"),
-            Intent::Turn { name, .. } => format!("power-cycle {name}"),
+            Intent::Disrupt { name, change: Some(Change { operation: None, .. }), .. } => format!("upgrade {name}"),
+            Intent::Disrupt { name, change: Some(Change { operation: Some(operation), .. }), .. } => {
+                format!("{operation:?} {name}")
+            }
+            Intent::Disrupt { name, .. } => format!("power-cycle {name}"),
             Intent::Delete { name } => format!("delete {name}"),
         };
-        self.ledger.intents.iter().map(describe).collect()
+        self.state.intents.iter().map(describe).collect()
     }
 
-    fn ready(&self) -> Note {
-        Note::of(condition::find(&self.with(status).conditions, "Ready").unwrap()).unwrap()
+    fn ready(&self) -> StatusMessage {
+        StatusMessage::of(condition::find(&self.with(status).conditions, "Ready").unwrap()).unwrap()
     }
 
     fn set_node_ready(&mut self, index: usize, is_ready: bool) {
@@ -93,7 +96,7 @@ impl World {
 fn a_watch_that_lags_causes_no_second_creation() {
     let mut world = World::of(json!({"replicas": 3}), &["new"]);
     assert_eq!(world.plan(), ["create", "create"]);
-    assert_eq!(world.with(|view| next(view, 99)), world.ledger);
+    assert_eq!(world.with(|input| next(input, 99)), world.state);
     world.pool.spec.replicas = Some(0);
     assert_eq!(world.plan(), ["delete m0"], "a creation that is refused holds up nothing");
     assert_eq!(World::of(json!({"replicas": 5000}), &[]).plan().len(), 20);
@@ -105,19 +108,19 @@ fn a_creation_that_was_given_up_unseen_is_taken_up_under_its_own_name() {
     world.machines[0].0.spec.is_spare = true;
     let spare = world.machines.remove(0);
     world.plan();
-    let first = world.ledger.intents.clone();
-    world.obstacle = Some(Reason::Downloading.note(""));
+    let first = world.state.intents.clone();
+    world.obstacle = Some(Reason::Downloading.message(""));
     assert!(world.plan().is_empty() && world.plan().is_empty());
 
     (world.obstacle, world.pool.spec.replicas, world.machines) = (None, Some(1), vec![spare]);
-    world.ledger = world.with(|view| next(view, 99));
-    assert_eq!((&world.ledger.intents[..], &world.ledger.withdrawn[..]), first.split_at(1));
+    world.state = world.with(|input| next(input, 99));
+    assert_eq!((&world.state.intents[..], &world.state.withdrawn[..]), first.split_at(1));
     for intent in &first {
         let Intent::Create { name, .. } = intent else { panic!("{intent:?}") };
         world.machines.push((machine(name, None), Node::default()));
     }
     world.plan();
-    assert_eq!(world.ledger.withdrawn, []);
+    assert_eq!(world.state.withdrawn, []);
 }
 
 #[test]
@@ -133,7 +136,7 @@ fn nothing_starts_while_paused_or_blind_and_a_bad_version_only_allows_shrinking(
     assert!(World::of(json!({"replicas": 0, "pausedUntil": "true"}), &["old"]).plan().is_empty());
     assert!(World { are_nodes_known: false, ..World::of(json!({"replicas": 0}), &["old"]) }.plan().is_empty());
     let blocked = |replicas| World {
-        obstacle: Some(Reason::ReleaseNotFound.note("")),
+        obstacle: Some(Reason::ReleaseNotFound.message("")),
         ..World::of(json!({"replicas": replicas}), &["old"])
     };
     assert!(blocked(2).plan().is_empty());
@@ -197,16 +200,16 @@ fn a_rollout_ends_and_never_takes_a_serving_node_past_the_budget() {
         let spec = json!({"replicas": size, "management": {"inPlace": {"maxUnavailable": budget}}});
         let mut world = World::of(spec, &vec!["old"; size]);
         for round in 0..120 {
-            let is_fresh = world.with(|view| !view.ledger.intents.iter().any(|intent| is_outstanding(view, intent)));
-            let serving = world.with(|view| view.members.iter().map(Member::is_serving).collect::<Vec<_>>());
-            let turns: Vec<usize> =
-                world.plan().iter().map(|turn| turn["upgrade m".len()..].parse().unwrap()).collect();
-            let taken = turns.iter().filter(|index| serving[**index]).count();
+            let is_fresh = world.with(|input| !input.state.intents.iter().any(|intent| is_outstanding(input, intent)));
+            let serving = world.with(|input| input.members.iter().map(Member::is_serving).collect::<Vec<_>>());
+            let disruptions: Vec<usize> =
+                world.plan().iter().map(|disrupt| disrupt["upgrade m".len()..].parse().unwrap()).collect();
+            let taken = disruptions.iter().filter(|index| serving[**index]).count();
             let out = serving.iter().filter(|is_serving| !**is_serving).count();
             assert!(!is_fresh || taken == 0 || out + taken <= budget, "seed {seed}");
 
             for (index, (machine, _)) in world.machines.iter_mut().enumerate() {
-                if turns.contains(&index) && random.bool() {
+                if disruptions.contains(&index) && random.bool() {
                     machine.spec.change = Some(Change::to(&build("new")));
                     machine.metadata.generation = Some(2);
                 } else if random.bool() && machine.spec.change.take().is_some() {
@@ -232,7 +235,7 @@ fn a_replacement_that_never_joins_costs_no_node_and_goes_with_the_revert() {
     let mut world = World::of(replacing(2, json!({})), &["old", "old", "new"]);
     world.machines[2].0.spec.running = None;
     assert!(world.plan().is_empty());
-    world.obstacle = Some(Reason::Downloading.note(""));
+    world.obstacle = Some(Reason::Downloading.message(""));
     assert!(world.plan().is_empty());
 
     let mut reverted = World::of(replacing(2, json!({})), &["new", "new", "old"]);
@@ -267,8 +270,8 @@ fn a_replacement_ends_and_keeps_within_its_surge_and_above_its_floor() {
         let rolling = json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
         let mut world = World::of(replacing(size, rolling), &vec!["old"; size]);
         for _ in 0..100 {
-            world.ledger = world.with(|view| next(view, random.u64(..)));
-            for intent in world.ledger.intents.clone().iter().filter(|_| random.bool()) {
+            world.state = world.with(|input| next(input, random.u64(..)));
+            for intent in world.state.intents.clone().iter().filter(|_| random.bool()) {
                 match intent {
                     Intent::Create { name, .. } => {
                         world.machines.push((machine(name, None), node_of(&machine(name, None), "")))
@@ -281,7 +284,7 @@ fn a_replacement_ends_and_keeps_within_its_surge_and_above_its_floor() {
                     other => panic!("seed {seed}: {other:?}"),
                 }
             }
-            let serving = world.with(|view| view.members.iter().filter(|member| member.is_serving()).count());
+            let serving = world.with(|input| input.members.iter().filter(|member| member.is_serving()).count());
             assert!(serving + unavailable >= size && world.machines.len() <= size + surge, "seed {seed}");
 
             world.machines.retain(|(machine, _)| !machine.is_deleting() || random.bool());
@@ -299,10 +302,10 @@ fn a_pool_that_is_held_at_its_version_says_so_and_is_ready_unless_the_next_is_on
         [(Reason::ReleaseNotFound, "False", Reason::AsExpected), (Reason::Downloading, "Unknown", Reason::Downloading)]
     {
         let mut world = World::of(json!({"replicas": 1, "version": "Auto"}), &["new"]);
-        world.around.held_back = Some(cause.note("It stays."));
+        world.cluster.held_back = Some(cause.message("It stays."));
         let conditions = world.with(status).conditions;
         let valid = condition::find(&conditions, "ValidReleaseImage").unwrap();
-        assert_eq!((valid.status.as_str(), Note::of(valid)), (validity, world.around.held_back.clone()));
+        assert_eq!((valid.status.as_str(), StatusMessage::of(valid)), (validity, world.cluster.held_back.clone()));
         assert_eq!(world.ready().reason, ready);
     }
 }

@@ -16,7 +16,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
-use winpool_api::{Reason, WindowsMachine};
+use winpool_api::WindowsMachine;
+use winpool_model::Reason;
 use winpool_plan::csr;
 
 /// A request may come before the watch shows its machine, or its approval may fail.
@@ -120,7 +121,7 @@ async fn judge(
         let note = format!(
             "The certificate request {name} is not approved: {why}. If you did not cause it, examine the host."
         );
-        context.announce(&***first, &Reason::CertificateRefused.note(note)).await;
+        context.announce(&***first, &Reason::CertificateRefused.message(note)).await;
         context.metrics.csr_refusals.inc();
         pending.was_reported = true;
     }

@@ -18,8 +18,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
-use winpool_api::hosted::control_plane_namespace;
-use winpool_api::{Note, Reason};
+use winpool_model::hosted::control_plane_namespace;
+use winpool_model::{Reason, StatusMessage};
 
 pub struct Connection {
     pub client: Client,
@@ -44,13 +44,13 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn invalid(&self, fault: &str) -> Note {
-        Reason::InvalidSecret.note(format!("The kubeconfig in the Secret {} {fault}. {}.", self.secret, self.remedy))
+    pub fn invalid(&self, fault: &str) -> StatusMessage {
+        Reason::InvalidSecret.message(format!("The kubeconfig in the Secret {} {fault}. {}.", self.secret, self.remedy))
     }
 }
 
-pub fn unreachable(url: &str, error: &(dyn std::error::Error + 'static)) -> Note {
-    Reason::HostedApiUnreachable.note(format!(
+pub fn unreachable(url: &str, error: &(dyn std::error::Error + 'static)) -> StatusMessage {
+    Reason::HostedApiUnreachable.message(format!(
         "The hosted API at {url} cannot be used: {}. Check the HostedCluster's conditions and the controller's \
          --hosted-api, or an external cluster's kubeconfig.",
         cause(error)
@@ -64,7 +64,7 @@ impl Connection {
         infra_id: &str,
         address: Address,
         ended: Arc<Notify>,
-    ) -> Result<Self, Note> {
+    ) -> Result<Self, StatusMessage> {
         let invalid = |fault| address.invalid(fault);
         let namespace = control_plane_namespace(&key.namespace, &key.name);
         let config = address.way.config(&address.kubeconfig, &namespace).await.map_err(invalid)?;

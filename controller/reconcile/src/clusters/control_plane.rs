@@ -8,9 +8,9 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::{Api, Client, ResourceExt};
-use winpool_api::facts::NodeAccess;
-use winpool_api::hosted::{HostedCluster, control_plane_namespace};
-use winpool_api::{Note, Reason};
+use winpool_model::facts::NodeAccess;
+use winpool_model::hosted::{HostedCluster, control_plane_namespace};
+use winpool_model::{Reason, StatusMessage};
 
 const BACK_POINTER: &str = "hypershift.openshift.io/cluster";
 
@@ -22,16 +22,16 @@ pub fn hosted_cluster_resource() -> ApiResource {
     resource("HostedCluster")
 }
 
-async fn get(client: &Client, namespace: &str, kind: &str, name: &str) -> Result<Option<DynamicObject>, Note> {
+async fn get(client: &Client, namespace: &str, kind: &str, name: &str) -> Result<Option<DynamicObject>, StatusMessage> {
     let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource(kind));
     // A management cluster of external clusters alone need not have HyperShift.
     super::survey::if_any(api.get(name).await).map_err(|error| request_failed(&error))
 }
 
-pub async fn hosted_cluster(client: &Client, key: &Key) -> Result<Option<HostedCluster>, Note> {
+pub async fn hosted_cluster(client: &Client, key: &Key) -> Result<Option<HostedCluster>, StatusMessage> {
     let Some(object) = get(client, &key.namespace, "HostedCluster", &key.name).await? else { return Ok(None) };
     let hosted: HostedCluster = serde_json::from_value(object.data).map_err(|error| {
-        Reason::InvalidCluster.note(format!("The HostedCluster {} cannot be read: {error}.", key.name))
+        Reason::InvalidCluster.message(format!("The HostedCluster {} cannot be read: {error}.", key.name))
     })?;
     // The rest of the metadata changes with every write, and would wake every machine.
     let ObjectMeta { name, deletion_timestamp, mut annotations, .. } = object.metadata;
@@ -49,29 +49,29 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     /// `a-b/c` and `a/b-c` map to one namespace, so its Secrets count only if it points back at this cluster.
-    pub async fn find(client: &Client, key: &Key) -> Result<Self, Note> {
+    pub async fn find(client: &Client, key: &Key) -> Result<Self, StatusMessage> {
         let namespace = control_plane_namespace(&key.namespace, &key.name);
         let found = get(client, &namespace, "HostedControlPlane", &key.name).await?.ok_or_else(|| {
             Reason::WaitingForCluster
-                .note(format!("Waiting for HyperShift to create the HostedControlPlane {namespace}/{}.", key.name))
+                .message(format!("Waiting for HyperShift to create the HostedControlPlane {namespace}/{}.", key.name))
         })?;
         if found.annotations().get(BACK_POINTER) != Some(&format!("{}/{}", key.namespace, key.name)) {
-            return Err(Reason::InvalidCluster.note(format!(
+            return Err(Reason::InvalidCluster.message(format!(
                 "The control plane in {namespace} belongs to another HostedCluster. Give this one another name or namespace."
             )));
         }
         Ok(Self { client: client.clone(), namespace })
     }
 
-    fn missing(&self, kind: &str, name: &str, entry: &str) -> Note {
-        Reason::SecretNotFound.note(format!(
+    fn missing(&self, kind: &str, name: &str, entry: &str) -> StatusMessage {
+        Reason::SecretNotFound.message(format!(
             "The {kind} {}/{name} with the entry {entry} does not exist. HyperShift writes it: check the HostedCluster's \
              conditions.",
             self.namespace
         ))
     }
 
-    pub async fn address(&self, name: &str, way: HostedApi) -> Result<Address, Note> {
+    pub async fn address(&self, name: &str, way: HostedApi) -> Result<Address, StatusMessage> {
         let api = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
         let secret = api.get_opt(name).await.map_err(|error| request_failed(&error))?;
         let bytes = secret.and_then(|secret| secret.data?.remove("kubeconfig"));
@@ -80,7 +80,7 @@ impl ControlPlane {
     }
 
     /// The shared credential in `bootstrap-kubeconfig` is never used: only its address and CA.
-    pub async fn node_access(&self) -> Result<NodeAccess, Note> {
+    pub async fn node_access(&self) -> Result<NodeAccess, StatusMessage> {
         let (secret, config_map, entry) = ("bootstrap-kubeconfig", "kubelet-client-ca", "ca.crt");
         let address = self.address(secret, HostedApi::External).await?;
         let (api_url, api_ca) = kubeconfig::endpoint(&address.kubeconfig).map_err(|fault| address.invalid(fault))?;

@@ -33,11 +33,11 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
-use winpool_api::facts::NodeAccess;
-use winpool_api::hosted::{HostedCluster, NetworkObjects};
-use winpool_api::settings::Registries;
 use winpool_api::version::Version;
-use winpool_api::{Note, Reason};
+use winpool_model::facts::NodeAccess;
+use winpool_model::hosted::{HostedCluster, NetworkObjects};
+use winpool_model::registries::Registries;
+use winpool_model::{Reason, StatusMessage};
 use winpool_plan::advice::Advice;
 
 /// Secrets are polled, since watching them would take the right to list every Secret.
@@ -48,8 +48,8 @@ const LOOK_LIMIT: Duration = Duration::from_secs(30);
 /// A cluster as it was last seen.
 pub struct Sight {
     /// `Ok(None)` only if the API server says that there is none.
-    pub hosted: Result<Option<HostedCluster>, Note>,
-    pub guest: Result<Guest, Note>,
+    pub hosted: Result<Option<HostedCluster>, StatusMessage>,
+    pub guest: Result<Guest, StatusMessage>,
     /// Also once it has gone, if it was seen before. One that was never seen may be on its way back from a backup.
     pub is_being_deleted: bool,
 }
@@ -62,8 +62,8 @@ pub struct Guest {
     pub pending: Arc<PendingPods>,
     /// Since when it has answered without a break.
     pub connected: jiff::Timestamp,
-    pub access: Result<NodeAccess, Note>,
-    pub registries: Result<Registries, Note>,
+    pub access: Result<NodeAccess, StatusMessage>,
+    pub registries: Result<Registries, StatusMessage>,
     pub network: NetworkObjects,
     pub advice: Advice,
     pub monitoring: Arc<tokio::sync::Mutex<Option<MonitoringKept>>>,
@@ -95,7 +95,7 @@ impl Guest {
 
 impl Sight {
     /// The hosted API of the cluster with this `infraID`, or `None` if that cluster is gone for good.
-    pub fn guest_of(&self, infra_id: &str) -> Option<Result<&Guest, &Note>> {
+    pub fn guest_of(&self, infra_id: &str) -> Option<Result<&Guest, &StatusMessage>> {
         match &self.hosted {
             Ok(hosted)
                 if hosted.as_ref().is_none_or(|hosted| hosted.is_deleting() || hosted.spec.infra_id != infra_id) =>
@@ -162,7 +162,7 @@ async fn follow(context: Arc<Context>, key: Key, look_again: Arc<Notify>) {
     let (mut connection, mut has_existed) = (None, false);
     loop {
         let silent =
-            |what: &str| Reason::HostedApiUnreachable.note(format!("{what} gave no answer in {LOOK_LIMIT:?}."));
+            |what: &str| Reason::HostedApiUnreachable.message(format!("{what} gave no answer in {LOOK_LIMIT:?}."));
         let hosted = timeout(LOOK_LIMIT, describe(&context, &key)).await;
         let hosted = hosted.unwrap_or_else(|_| Err(silent("The management cluster")));
         let was_connected = connection.as_ref().is_some_and(Connection::is_alive);
@@ -185,11 +185,11 @@ async fn follow(context: Arc<Context>, key: Key, look_again: Arc<Notify>) {
     }
 }
 
-async fn describe(context: &Context, key: &Key) -> Result<Option<HostedCluster>, Note> {
+async fn describe(context: &Context, key: &Key) -> Result<Option<HostedCluster>, StatusMessage> {
     let external =
         context.stores.settings.get(&reference(key)).and_then(|settings| winpool_plan::cluster::of_external(&settings));
     match (control_plane::hosted_cluster(&context.client, key).await?, external) {
-        (Some(_), Some(_)) => Err(Reason::InvalidCluster.note(format!(
+        (Some(_), Some(_)) => Err(Reason::InvalidCluster.message(format!(
             "Both a HostedCluster and an external WindowsCluster are named {}. Give the external one another name.",
             key.name
         ))),

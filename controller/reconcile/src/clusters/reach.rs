@@ -8,19 +8,19 @@ use crate::objects::Key;
 use crate::sources::Sources;
 use std::sync::Arc;
 use tokio::sync::Notify;
-use winpool_api::Note;
-use winpool_api::hosted::HostedCluster;
-use winpool_api::settings::Registries;
+use winpool_model::StatusMessage;
+use winpool_model::hosted::HostedCluster;
+use winpool_model::registries::Registries;
 use winpool_plan::{advice, cluster};
 
 pub async fn reach(
     context: &Arc<Context>,
     key: &Key,
-    hosted: &Result<Option<HostedCluster>, Note>,
+    hosted: &Result<Option<HostedCluster>, StatusMessage>,
     connection: &mut Option<Connection>,
     look_again: &Arc<Notify>,
-) -> Result<Guest, Note> {
-    let hosted = cluster::usable(hosted.as_ref().map_err(Note::clone)?.as_ref(), &key.name)?;
+) -> Result<Guest, StatusMessage> {
+    let hosted = cluster::usable(hosted.as_ref().map_err(StatusMessage::clone)?.as_ref(), &key.name)?;
     let infra_id = &hosted.spec.infra_id;
     let mut connect =
         async |address| match connection.take().filter(|kept| kept.is_alive() && kept.is_for(&address, infra_id)) {
@@ -66,7 +66,7 @@ pub async fn reach(
     })
 }
 
-async fn registries(context: &Context, key: &Key, hosted: &HostedCluster) -> Result<Registries, Note> {
+async fn registries(context: &Context, key: &Key, hosted: &HostedCluster) -> Result<Registries, StatusMessage> {
     let spec = &hosted.spec;
     let bundles = [spec.additional_trust_bundle.name.as_str(), &spec.configuration.proxy.trusted_ca.name];
     let base = Registries { mirrors: spec.image_content_sources.clone(), ..Default::default() };

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client};
 use serde_json::Value;
-use winpool_api::hosted::NetworkObjects;
+use winpool_model::hosted::NetworkObjects;
 
 const CALICO: &str = "crd.projectcalico.org";
 

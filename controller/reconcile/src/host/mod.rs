@@ -18,10 +18,11 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::Duration;
-use winpool_api::facts::{Power, Verb};
 use winpool_api::host::AVAILABLE;
+use winpool_api::host::Power;
 use winpool_api::{WindowsHost, WindowsMachine, keys};
-use winpool_plan::host::{self as plan, Step, View};
+use winpool_model::facts::Verb;
+use winpool_plan::host::{self as plan, HostInput, Step};
 use winpool_plan::machine::Cluster;
 use winpool_windows::call::Call;
 
@@ -61,12 +62,12 @@ pub async fn reconcile(host: Arc<WindowsHost>, context: Arc<Context>) -> Result<
         (Some(_), _) => return Ok(RESYNC),
         (None, _) => None,
     };
-    let namesake = match (guest, &leftovers) {
+    let node_with_same_name = match (guest, &leftovers) {
         (Some(Ok(guest)), Some(leftovers)) => guest.nodes().get_opt(&leftovers.node.name).await?,
         _ => None,
     };
-    let up = |_| Cluster::Up { namesake: namesake.as_ref(), pods: None };
-    let view = View {
+    let up = |_| Cluster::Up { node_with_same_name: node_with_same_name.as_ref(), pods: None };
+    let view = HostInput {
         host: &host,
         claimant: claimant.as_deref(),
         cluster: guest.map_or(Cluster::Gone, |guest| guest.map_or_else(Cluster::Unknown, up)),
@@ -79,12 +80,18 @@ pub async fn reconcile(host: Arc<WindowsHost>, context: Arc<Context>) -> Result<
     let start = |verb, owner| {
         let prepare = ready(Ok(Call::new(verb, owner).into()));
         let (request, key) = (
-            Request { verb, seen: &seen, namespace: key.namespace.clone(), login: host.login(), prepare },
+            Request {
+                verb,
+                seen: &seen,
+                namespace: key.namespace.clone(),
+                login: winpool_model::host::login(&host),
+                prepare,
+            },
             key.clone(),
         );
         link.start(&context, request, move |context| context.queues.hosts.wake(&key));
     };
-    match (step, guest, &namesake) {
+    match (step, guest, &node_with_same_name) {
         (Step::Inspect, ..) => start(Verb::Inspect, String::new()),
         (Step::Clean(owner), ..) => start(Verb::Remove, owner),
         (Step::DeleteNode, Some(Ok(guest)), Some(node)) => {

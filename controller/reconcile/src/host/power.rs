@@ -10,10 +10,12 @@ use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
-use winpool_api::facts::{Power, Reset};
 use winpool_api::host::Bmc;
-use winpool_api::{Note, Reason, WindowsHost, WindowsMachine, keys};
-use winpool_plan::host::power::{View, is_spared, reset, silent_since};
+use winpool_api::host::Power;
+use winpool_api::{WindowsHost, WindowsMachine, keys};
+use winpool_model::facts::Reset;
+use winpool_model::{Reason, StatusMessage};
+use winpool_plan::host::power::{PowerInput, is_spared, reset, silent_since};
 use winpool_plan::machine::Cluster;
 use winpool_redfish::{Access, System};
 
@@ -28,10 +30,10 @@ pub struct Reading {
     access: Access,
     at: Instant,
     watched_since: Timestamp,
-    power: Result<Power, Note>,
+    power: Result<Power, StatusMessage>,
 }
 
-async fn access(context: &Context, namespace: &str, bmc: &Bmc) -> Result<Access, Note> {
+async fn access(context: &Context, namespace: &str, bmc: &Bmc) -> Result<Access, StatusMessage> {
     let sources = Sources { context, namespace };
     let secret = sources.secret(&bmc.credentials_secret.name.0).await?;
     let bundle = bmc.ca_bundle.as_ref().map_or("", |bundle| &bundle.name.0);
@@ -49,7 +51,7 @@ fn judge<T>(
     host: &WindowsHost,
     claimant: Option<&WindowsMachine>,
     watched_since: Timestamp,
-    verdict: impl FnOnce(&View) -> T,
+    verdict: impl FnOnce(&PowerInput) -> T,
 ) -> T {
     let sight = claimant.and_then(|machine| context.sight(Key::beside(machine, &machine.spec.cluster_name)));
     let guest = sight.as_ref().zip(claimant).and_then(|(sight, machine)| sight.guest_of(&machine.spec.infra_id)?.ok());
@@ -57,10 +59,10 @@ fn judge<T>(
     let fleet = claimant.map(|own| context.stores.machines_by.of(&Group::Infra(Key::beside(host, &own.spec.infra_id))));
     let pool = claimant
         .and_then(|machine| context.published.lock().get(&Key::beside(machine, &machine.spec.pool_name)).cloned());
-    let view = View {
+    let view = PowerInput {
         host,
         claimant,
-        cluster: guest.map_or(Cluster::Gone, |_| Cluster::Up { namesake: node.as_deref(), pods: None }),
+        cluster: guest.map_or(Cluster::Gone, |_| Cluster::Up { node_with_same_name: node.as_deref(), pods: None }),
         fleet: &fleet.iter().flatten().map(|machine| &**machine).collect::<Vec<_>>(),
         is_paused: claimant.is_some() && pool.is_none_or(|pool| pool.is_paused),
         watched_since,
@@ -74,7 +76,7 @@ pub async fn manage(
     context: &Arc<Context>,
     host: &WindowsHost,
     claimant: Option<&WindowsMachine>,
-) -> kube::Result<Option<Result<Power, Note>>> {
+) -> kube::Result<Option<Result<Power, StatusMessage>>> {
     let (Some(bmc), key) = (&host.spec.bmc, Key::of(host)) else { return Ok(None) };
     let access = match access(context, &key.namespace, bmc).await {
         Ok(access) => access,
@@ -109,7 +111,7 @@ async fn ask(
     host: &WindowsHost,
     access: &Access,
     decide: impl Fn(Power) -> Option<Reset>,
-) -> kube::Result<Result<Power, Note>> {
+) -> kube::Result<Result<Power, StatusMessage>> {
     let system = match System::read(access).await {
         Ok(system) => system,
         Err(why) => return Ok(Err(why)),
@@ -120,10 +122,10 @@ async fn ask(
             .await
     };
     let (recorded, news) = match reset {
-        Reset::On => (None, Reason::PoweringOn.note("Powering it on.")),
+        Reset::On => (None, Reason::PoweringOn.message("Powering it on.")),
         Reset::Cycle => (
             Some(record(host, Some(Timestamp::now().to_string())).await?),
-            Reason::PowerCycled.note("Power-cycling it, since its node is dead."),
+            Reason::PowerCycled.message("Power-cycling it, since its node is dead."),
         ),
     };
     let outcome = system.reset(reset).await;

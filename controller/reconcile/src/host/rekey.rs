@@ -7,8 +7,9 @@ use crate::ssh_keys;
 use crate::visit::Errand;
 use serde_json::json;
 use std::sync::Arc;
-use winpool_api::facts::{Login, Verb};
-use winpool_api::{Note, Reason, WindowsHost, keys};
+use winpool_api::{WindowsHost, keys};
+use winpool_model::facts::{Login, Verb};
+use winpool_model::{Reason, StatusMessage};
 use winpool_plan::host::{rekey, rekeying};
 use winpool_ssh::Credential;
 use winpool_windows::call::Call;
@@ -19,7 +20,7 @@ pub async fn advance(
     host: &WindowsHost,
     old_link: &Arc<Link>,
     premise: String,
-) -> kube::Result<Option<Note>> {
+) -> kube::Result<Option<StatusMessage>> {
     let (key, old, new) = (Key::of(host), host.login_secret(), &host.spec.credentials_secret.name.0);
     if old == new {
         context.proving_links.lock().remove(&key);
@@ -42,7 +43,7 @@ pub async fn advance(
     {
         let prepare = authorization(context.clone(), Key::beside(host, new), (secret == new).then(|| old.clone()));
         let (login, namespace, key) =
-            (Login { secret: secret.clone(), ..host.login() }, key.namespace.clone(), key.clone());
+            (Login { secret: secret.clone(), ..winpool_model::host::login(host) }, key.namespace.clone(), key.clone());
         if is_due {
             link.start(context, Request { verb: Verb::Authorize, seen, namespace, login, prepare }, move |context| {
                 context.queues.hosts.wake(&key)
@@ -52,7 +53,7 @@ pub async fn advance(
     Ok(Some(rekeying(old, &new_seen.last_call)))
 }
 
-async fn authorization(context: Arc<Context>, new: Key, to_drop: Option<String>) -> Result<Errand, Note> {
+async fn authorization(context: Arc<Context>, new: Key, to_drop: Option<String>) -> Result<Errand, StatusMessage> {
     let mut call = Call::new(Verb::Authorize, String::new());
     if let Credential::Key(key) = ssh_keys::credential(&context, &new.namespace, &new.name).await? {
         call.arguments.new_key = Some(key.public_line());

@@ -12,24 +12,25 @@ use kube::api::EvictParams;
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use std::sync::Arc;
-use winpool_api::facts::Verb;
-use winpool_api::{Note, Reason, WindowsMachine};
+use winpool_api::WindowsMachine;
+use winpool_model::facts::Verb;
+use winpool_model::{Reason, StatusMessage};
 use winpool_plan::machine::{self as plan, Step};
-use winpool_provider::Error::{Refused, Spent};
+use winpool_provider::Error::{Retryable, Terminal};
 use winpool_ssh::{HostKey, UserKey};
 
 pub enum Outcome {
     /// The next step can be decided at once.
     Done,
     Pending,
-    Refused(Note),
+    Refused(StatusMessage),
 }
 
 pub async fn take(context: &Arc<Context>, snapshot: &Snapshot, step: Step) -> Result<Outcome, Error> {
     let (machine, api) = (&*snapshot.machine, context.api_beside(&*snapshot.machine));
     let (metrics, platform) = (&context.metrics, machine.spec.platform);
     let record = async |spec: Value| objects::patch(&api, machine, json!({"spec": spec})).await.map(drop);
-    match (step, snapshot.guest(), snapshot.namesake.as_deref()) {
+    match (step, snapshot.guest(), snapshot.node_with_same_name.as_deref()) {
         (Step::Provision, ..) => return provision(context, snapshot).await,
         (Step::FetchHostKey, ..) => {
             let Some(factory) = snapshot.provider.factory() else { return Ok(Outcome::Pending) };
@@ -40,7 +41,7 @@ pub async fn take(context: &Arc<Context>, snapshot: &Snapshot, step: Step) -> Re
             {
                 Ok(key) => record(json!({"launch": {"hostKey": key}})).await?,
                 // The plan knows whether the wait is still in order.
-                Err(Refused(wait)) if !wait.reason.is_trouble() => return Ok(Outcome::Pending),
+                Err(Retryable(wait)) if !wait.reason.needs_attention() => return Ok(Outcome::Pending),
                 Err(other) => return held_up(other),
             }
         }
@@ -48,16 +49,16 @@ pub async fn take(context: &Arc<Context>, snapshot: &Snapshot, step: Step) -> Re
             let Some(factory) = snapshot.provider.factory() else { return Ok(Outcome::Pending) };
             match metrics.provider_call(platform, "retag", factory.retag(machine, &tags)).await {
                 Ok(()) => record(json!({"launch": {"tags": tags}})).await?,
-                Err(Refused(wait)) if !wait.reason.is_trouble() => return Ok(Outcome::Pending),
+                Err(Retryable(wait)) if !wait.reason.needs_attention() => return Ok(Outcome::Pending),
                 Err(other) => return held_up(other),
             }
         }
         (Step::Power(change, spec), ..) => {
             match metrics.provider_call(platform, "power", snapshot.provider.power(machine, change)).await {
                 Ok(()) => record(json!(spec)).await?,
-                Err(Refused(wait)) if !wait.reason.is_trouble() => return Ok(Outcome::Pending),
+                Err(Retryable(wait)) if !wait.reason.needs_attention() => return Ok(Outcome::Pending),
                 // Its zone has no room for it now, and a new machine may go elsewhere.
-                Err(Spent(why)) => {
+                Err(Terminal(why)) => {
                     context.announce(machine, &why).await;
                     objects::delete(&api, machine).await?;
                 }
@@ -102,12 +103,12 @@ async fn provision(context: &Context, snapshot: &Snapshot) -> Result<Outcome, Er
         None => (*snapshot.machine).clone(),
     };
     let takes_host_key = snapshot.provider.factory().is_some_and(|factory| factory.takes_host_key());
-    let keyed = takes_host_key.then(|| with_new_host_key(&machine)).transpose().map_err(Refused)?;
+    let keyed = takes_host_key.then(|| with_new_host_key(&machine)).transpose().map_err(Retryable)?;
     let creating = snapshot.provider.create(keyed.as_ref().unwrap_or(&machine), &pool.spec);
     let after = match context.metrics.provider_call(before.platform, "create", creating).await {
         Ok(id) => plan::provisioned(before, id, Timestamp::now()),
-        Err(Spent(why)) => plan::refused(before, &why, true, Timestamp::now()),
-        Err(Refused(why)) if why.reason.is_refusal() && before.launch.is_some() => {
+        Err(Terminal(why)) => plan::refused(before, &why, true, Timestamp::now()),
+        Err(Retryable(why)) if why.reason.is_refusal() && before.launch.is_some() => {
             plan::refused(before, &why, false, Timestamp::now())
         }
         Err(other) => return held_up(other),
@@ -125,8 +126,8 @@ async fn provision(context: &Context, snapshot: &Snapshot) -> Result<Outcome, Er
 }
 
 /// Never stored. The provider keeps the first key that it is given, and tells its public half when asked.
-fn with_new_host_key(machine: &WindowsMachine) -> Result<WindowsMachine, Note> {
-    let unmade = || Reason::RequestFailed.note("The system gave no random bytes for a host key.");
+fn with_new_host_key(machine: &WindowsMachine) -> Result<WindowsMachine, StatusMessage> {
+    let unmade = || Reason::RequestFailed.message("The system gave no random bytes for a host key.");
     let (private, mut keyed) = (UserKey::generate().ok_or_else(unmade)?, machine.clone());
     let public = UserKey::parse(private.as_bytes()).map_err(|_| unmade())?.public_line();
     if let Some(launch) = &mut keyed.spec.launch {
@@ -139,7 +140,7 @@ fn with_new_host_key(machine: &WindowsMachine) -> Result<WindowsMachine, Note> {
 
 fn held_up(error: winpool_provider::Error) -> Result<Outcome, Error> {
     match error {
-        Refused(note) => Ok(Outcome::Refused(note)),
+        Retryable(note) => Ok(Outcome::Refused(note)),
         other => Err(other.into()),
     }
 }
@@ -148,7 +149,7 @@ fn held_up(error: winpool_provider::Error) -> Result<Outcome, Error> {
 fn checked_host_key(published: String) -> Result<String, winpool_provider::Error> {
     let key = HostKey::parse_all(&published).ok().and_then(|keys| Some(keys.first()?.to_string()));
     key.ok_or_else(|| {
-        Refused(Reason::FirstBootFailed.note("What the VM published is no SSH host key. Check its image."))
+        Retryable(Reason::FirstBootFailed.message("What the VM published is no SSH host key. Check its image."))
     })
 }
 
@@ -159,7 +160,7 @@ fn call(context: &Arc<Context>, snapshot: &Snapshot, verb: Verb) -> Outcome {
     let Some(instance) = snapshot.instance.as_ref().filter(|found| found.login.host_key.is_some() || is_first_use)
     else {
         return Outcome::Refused(
-            Reason::Inspecting.note("Waiting for the host's key to be pinned. See the WindowsHost."),
+            Reason::Inspecting.message("Waiting for the host's key to be pinned. See the WindowsHost."),
         );
     };
     let Some(prepare) = errand::prepare(context, snapshot, verb) else { return Outcome::Pending };
@@ -183,7 +184,7 @@ async fn evict(client: &Client, pods: &[(String, String)]) -> Result<Outcome, Er
             Err(kube::Error::Api(status)) if matches!(outcome, Outcome::Pending) => {
                 let cause = status.details.as_ref().and_then(|details| details.causes.first());
                 let why = cause.map_or(&status.message, |cause| &cause.message).trim_end_matches('.');
-                outcome = Outcome::Refused(Reason::DrainBlocked.note(format!(
+                outcome = Outcome::Refused(Reason::DrainBlocked.message(format!(
                     "The pod {namespace}/{name} cannot be evicted: {why}. Add replicas, loosen its \
                      PodDisruptionBudget, or set nodeDrainTimeout."
                 )));

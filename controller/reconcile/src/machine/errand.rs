@@ -10,15 +10,15 @@ use crate::visit::Errand;
 use futures::future::{BoxFuture, ready};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use std::sync::Arc;
-use winpool_api::facts::Verb;
-use winpool_api::machine::Chore;
-use winpool_api::{Note, Reason};
+use winpool_api::machine::Operation;
+use winpool_model::facts::Verb;
+use winpool_model::{Reason, StatusMessage};
 use winpool_plan::runtime_classes;
 use winpool_windows::call::Call;
 
 const HASHED_AT_ONCE: usize = 2;
 
-type Preparation = BoxFuture<'static, Result<Errand, Note>>;
+type Preparation = BoxFuture<'static, Result<Errand, StatusMessage>>;
 
 /// The future does nothing unless the call is made.
 pub fn prepare(context: &Arc<Context>, snapshot: &Snapshot, verb: Verb) -> Option<Preparation> {
@@ -27,16 +27,17 @@ pub fn prepare(context: &Arc<Context>, snapshot: &Snapshot, verb: Verb) -> Optio
     call.arguments.is_vm = spec.launch.is_some();
     if let Some(change) = &spec.change {
         call.arguments.build = Some(change.to.clone());
-        call.arguments.chore = change.chore;
+        call.arguments.operation = change.operation;
         call.arguments.serial = change.switch.as_ref().map_or(0, |switch| switch.serial);
     }
     if verb == Verb::Authorize {
         call.arguments.keys = snapshot.decide(winpool_plan::machine::keys_to_authorize)?;
     }
-    let tuning = snapshot.pool.as_ref().and_then(|pool| pool.tuning.as_ref());
-    call.arguments.probe = tuning.filter(|_| spec.node.is_none()).and_then(|tuning| tuning.demands.api.clone());
-    if matches!(verb, Verb::Stage | Verb::Tune) {
-        call.tune_to(tuning?);
+    let live_config = snapshot.pool.as_ref().and_then(|pool| pool.live_config.as_ref());
+    call.arguments.probe =
+        live_config.filter(|_| spec.node.is_none()).and_then(|live_config| live_config.host_requirements.api.clone());
+    if matches!(verb, Verb::Stage | Verb::SyncConfig) {
+        call.set_live_config(live_config?);
     }
     match verb {
         Verb::Stage => stage(context.clone(), snapshot, call),
@@ -50,7 +51,7 @@ pub fn prepare(context: &Arc<Context>, snapshot: &Snapshot, verb: Verb) -> Optio
 fn remove(context: Arc<Context>, snapshot: &Snapshot, mut call: Call) -> Preparation {
     let (key, node) = (Key::of(&*snapshot.machine), snapshot.pool.as_ref().and_then(|pool| pool.spec.node.clone()));
     let reading = async move {
-        if let Some(node) = node.filter(|node| node.has_farewell()) {
+        if let Some(node) = node.filter(|node| node.has_removal_hooks()) {
             call.arguments.secrets =
                 Some(Sources { context: &context, namespace: &key.namespace }.node_secrets(&node).await.0);
         }
@@ -82,7 +83,7 @@ fn stage(context: Arc<Context>, snapshot: &Snapshot, mut call: Call) -> Option<P
 
 fn apply(context: Arc<Context>, snapshot: &Snapshot, mut call: Call) -> Option<Preparation> {
     let (machine, guest) = (snapshot.machine.clone(), snapshot.guest()?.clone());
-    let limit = snapshot.pool.as_ref()?.spec.change_limit(machine.spec.running.is_some(), call.arguments.chore);
+    let limit = snapshot.pool.as_ref()?.spec.change_limit(machine.spec.running.is_some(), call.arguments.operation);
     call.arguments.seconds = limit.as_secs();
     let node = snapshot.pool.as_ref()?.spec.node.clone().unwrap_or_default();
     let windows = machine.spec.node.as_ref()?.windows_version;
@@ -92,7 +93,7 @@ fn apply(context: Arc<Context>, snapshot: &Snapshot, mut call: Call) -> Option<P
         let (secrets, read) =
             Sources { context: &context, namespace: &Key::of(&*machine).namespace }.node_secrets(&node).await;
         call.arguments.secrets = read.map(|()| Some(secrets))?;
-        if call.arguments.chore == Some(Chore::Warm) {
+        if call.arguments.operation == Some(Operation::Warm) {
             return Ok(call.into());
         }
         guest.offer(&classes).await.map_err(failed)?;
@@ -107,8 +108,9 @@ fn apply(context: Arc<Context>, snapshot: &Snapshot, mut call: Call) -> Option<P
             );
             if let Some(name) = accounts::node_manager(&machine) {
                 let token = accounts::grant_node_manager(&guest.client, &machine, &name).await.map_err(failed)?;
-                let late =
-                    || Reason::RequestFailed.note("The hosted cluster has not issued cloud-node-manager's token yet.");
+                let late = || {
+                    Reason::RequestFailed.message("The hosted cluster has not issued cloud-node-manager's token yet.")
+                };
                 call.manage_node_with(&access, &token.ok_or_else(late)?);
             }
         }

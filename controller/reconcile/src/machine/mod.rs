@@ -14,7 +14,8 @@ use kube::ResourceExt;
 use snapshot::Snapshot;
 use std::sync::Arc;
 use std::time::Duration;
-use winpool_api::{Note, WindowsMachine};
+use winpool_api::WindowsMachine;
+use winpool_model::StatusMessage;
 use winpool_plan::machine::{self as plan, Decision, Step};
 
 const AT_REST: Duration = Duration::from_secs(60);
@@ -69,11 +70,11 @@ fn is_only_waiting(cached: &Snapshot, decision: &Decision) -> bool {
     waits && cached.machine.status == Some(cached.decide(|view| plan::status(view, &decision.note)))
 }
 
-fn after(note: &Note) -> Duration {
-    if note.reason.is_trouble() { IN_TROUBLE } else { WAITING }
+fn after(note: &StatusMessage) -> Duration {
+    if note.reason.needs_attention() { IN_TROUBLE } else { WAITING }
 }
 
-async fn report(context: &Context, snapshot: &Snapshot, note: &Note) -> Result<(), Error> {
+async fn report(context: &Context, snapshot: &Snapshot, note: &StatusMessage) -> Result<(), Error> {
     let (machine, status) = (&*snapshot.machine, snapshot.decide(|view| plan::status(view, note)));
     context.write_status(machine, machine.status.as_ref(), &status).await?;
     context.announce_change(machine, "Ready", machine.conditions(), &status.conditions).await;

@@ -16,9 +16,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Api;
 use kube::api::ListParams;
 use std::sync::Arc;
-use winpool_api::facts::Instance;
-use winpool_api::{Note, WindowsMachine};
-use winpool_plan::machine::{Cluster, View, node_name};
+use winpool_api::WindowsMachine;
+use winpool_model::StatusMessage;
+use winpool_model::facts::Instance;
+use winpool_plan::machine::{Cluster, MachineInput, node_name};
 use winpool_provider::Provider;
 
 pub struct Snapshot {
@@ -28,11 +29,11 @@ pub struct Snapshot {
     pub instance: Option<Instance>,
     pub link: Arc<Link>,
     pub seen: Seen,
-    pub namesake: Option<Arc<Node>>,
-    lookup_failure: Option<Note>,
+    pub node_with_same_name: Option<Arc<Node>>,
+    lookup_failure: Option<StatusMessage>,
     sight: Arc<Sight>,
     /// Why the hosted API could not be read just now, though it was up at the last look.
-    outage: Option<Note>,
+    outage: Option<StatusMessage>,
     pods: Option<Vec<Pod>>,
     renewal: Option<MicroTime>,
     siblings: Vec<Arc<WindowsMachine>>,
@@ -53,7 +54,7 @@ impl Snapshot {
             (stored, published) => stored.and(published.cloned()),
         };
 
-        let provider = context.provider(spec.platform).map_err(winpool_provider::Error::Refused)?.clone();
+        let provider = context.provider(spec.platform).map_err(winpool_provider::Error::Retryable)?.clone();
         let get = |id| context.metrics.provider_call(spec.platform, "get", provider.get(&machine, id));
         let found = match spec.instance_id.as_deref().filter(|_| !is_live).and_then(|id| provider.recall(&machine, id))
         {
@@ -66,11 +67,11 @@ impl Snapshot {
         };
         if let Some(vm) = instance.as_mut().filter(|_| spec.launch.is_some()) {
             let settings = context.stores.settings.get(&reference(&Key::beside(&*machine, &spec.cluster_name)));
-            vm.login.jump = settings.and_then(|settings| settings.jump()).map(Box::new);
+            vm.login.jump = settings.and_then(|settings| winpool_model::host::jump(&settings)).map(Box::new);
         }
         // What was known of a host before its maintenance or its sleep says nothing of it after.
         let state = instance.as_ref().map(|instance| (&instance.login, instance.is_in_maintenance));
-        let premise = format!("{} {:?} {state:?} {:?}", spec.token, spec.instance_id, spec.sleep);
+        let premise = format!("{} {:?} {state:?} {:?}", spec.nonce, spec.instance_id, spec.power_state);
         // A lookup that fails must not end a transfer.
         let kept = context.machine_links.lock().get(&key).filter(|_| lookup_failure.is_some()).cloned();
         let link = kept.unwrap_or_else(|| Link::of(&context.machine_links, key.clone(), premise));
@@ -79,7 +80,7 @@ impl Snapshot {
         // Names matter only until the machine has joined.
         let of_cluster = Group::Infra(Key::beside(&*machine, &spec.infra_id));
         let mut siblings = if spec.running.is_none() { context.stores.machines_by.of(&of_cluster) } else { vec![] };
-        siblings.retain(|other| other.spec.token != spec.token);
+        siblings.retain(|other| other.spec.nonce != spec.nonce);
 
         let name = node_name(&machine, instance.as_ref(), seen.last_call.report());
         let mut snapshot = Self {
@@ -90,7 +91,7 @@ impl Snapshot {
             lookup_failure,
             link,
             seen,
-            namesake: None,
+            node_with_same_name: None,
             sight,
             outage: None,
             pods: None,
@@ -101,7 +102,7 @@ impl Snapshot {
             (Some(guest), Some(name)) if is_live => {
                 snapshot.outage = snapshot.read_node(&guest, &name).await.err().map(|error| request_failed(&error))
             }
-            (Some(guest), Some(name)) => snapshot.namesake = guest.cached_node(&name),
+            (Some(guest), Some(name)) => snapshot.node_with_same_name = guest.cached_node(&name),
             _ => {}
         }
         Ok(Some(snapshot))
@@ -113,7 +114,7 @@ impl Snapshot {
             let lease = Api::<Lease>::namespaced(guest.client.clone(), "kube-node-lease").get_opt(name).await?;
             self.renewal = lease.and_then(|lease| lease.spec?.renew_time);
         }
-        self.namesake = guest.nodes().get_opt(name).await?.map(Arc::new);
+        self.node_with_same_name = guest.nodes().get_opt(name).await?.map(Arc::new);
         if self.needs_pods() {
             let on_node = ListParams::default().fields(&format!("spec.nodeName={name}"));
             self.pods = Some(Api::<Pod>::all(guest.client.clone()).list(&on_node).await?.items);
@@ -138,21 +139,23 @@ impl Snapshot {
         self.sight.guest_of(&self.machine.spec.infra_id)?.ok()
     }
 
-    pub fn decide<T>(&self, decide: impl FnOnce(&View) -> T) -> T {
+    pub fn decide<T>(&self, decide: impl FnOnce(&MachineInput) -> T) -> T {
         let cluster = match (self.sight.guest_of(&self.machine.spec.infra_id), &self.outage) {
             (None, _) => Cluster::Gone,
             (Some(Err(why)), _) | (_, Some(why)) => Cluster::Unknown(why),
-            (Some(Ok(_)), None) => Cluster::Up { namesake: self.namesake.as_deref(), pods: self.pods.as_deref() },
+            (Some(Ok(_)), None) => {
+                Cluster::Up { node_with_same_name: self.node_with_same_name.as_deref(), pods: self.pods.as_deref() }
+            }
         };
-        decide(&View {
+        decide(&MachineInput {
             machine: &self.machine,
             pool: self.pool.as_ref().map(|pool| &pool.spec),
             is_paused: self.pool.as_ref().is_some_and(|pool| pool.is_paused),
             target: self.pool.as_ref().and_then(|pool| Some(&pool.blueprint.as_ref()?.build)),
-            demands: self.pool.as_ref().and_then(|pool| Some(&pool.tuning.as_ref()?.demands)),
+            host_requirements: self.pool.as_ref().and_then(|pool| Some(&pool.live_config.as_ref()?.host_requirements)),
             cluster,
             retry: self.pool.as_ref().and_then(|pool| pool.retry.as_deref()),
-            stray: self.pool.as_ref().and_then(|pool| pool.strays.iter().find(|stray| stray.is(&self.machine))),
+            unadopted: self.pool.as_ref().and_then(|pool| pool.strays.iter().find(|stray| stray.is(&self.machine))),
             renewal: self.renewal.as_ref(),
             siblings: &self.siblings.iter().map(|sibling| &**sibling).collect::<Vec<_>>(),
             instance: self.instance.as_ref(),

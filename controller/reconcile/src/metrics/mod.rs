@@ -9,9 +9,9 @@ use durations::Durations;
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 use std::sync::{Arc, OnceLock, Weak};
-use winpool_api::Reason;
 use winpool_api::platform::PlatformKind;
-use winpool_provider::Error::{Refused, Spent, Unknown};
+use winpool_model::Reason;
+use winpool_provider::Error::{Retryable, Terminal, Unknown};
 
 const KINDS: [&str; 3] = ["WindowsNodePool", "WindowsMachine", "WindowsHost"];
 const OPERATIONS: [&str; 10] =
@@ -103,9 +103,9 @@ impl Metrics {
         let answer = call.await;
         let outcome = match &answer {
             Ok(_) => "done",
-            Err(Refused(note)) if note.reason == Reason::Throttled => "throttled",
-            Err(Refused(note)) if !note.reason.is_trouble() => "pending",
-            Err(Refused(_) | Spent(_)) => "refused",
+            Err(Retryable(note)) if note.reason == Reason::Throttled => "throttled",
+            Err(Retryable(note)) if !note.reason.needs_attention() => "pending",
+            Err(Retryable(_) | Terminal(_)) => "refused",
             Err(Unknown(_)) => "failed",
         };
         self.provider_calls.with_label_values(&[&platform.to_string(), operation, outcome]).inc();

@@ -8,7 +8,7 @@ use prometheus::{IntGaugeVec, Opts, Registry};
 use std::collections::HashMap;
 use winpool_api::host::AVAILABLE;
 use winpool_api::machine::PHASES;
-use winpool_api::{Note, condition};
+use winpool_model::{StatusMessage, condition};
 
 /// Those of HyperShift's NodePool metrics.
 const POOL_LABELS: [&str; 5] = ["namespace", "name", "_id", "cluster_name", "platform"];
@@ -56,8 +56,8 @@ fn pools(context: &Context, registry: &Registry) -> prometheus::Result<()> {
         for known in status.conditions.iter().filter(|found| found.status != "Unknown") {
             set(&conditions, &[&known.type_, &known.reason], (known.status == "True").into());
         }
-        let awaited = condition::find(&status.conditions, "Ready").and_then(Note::of);
-        set(&attention, &[], awaited.is_some_and(|note| note.reason.is_trouble()).into());
+        let awaited = condition::find(&status.conditions, "Ready").and_then(StatusMessage::of);
+        set(&attention, &[], awaited.is_some_and(|note| note.reason.needs_attention()).into());
         if let Some(since) = &pool.metadata.deletion_timestamp {
             set(&deleting, &[], Timestamp::now().duration_since(since.0).as_secs());
         }

@@ -5,10 +5,10 @@ use crate::pool::blueprint;
 use crate::queue::reference;
 use jiff::Timestamp;
 use std::collections::BTreeSet;
-use winpool_api::ledger::Ledger;
-use winpool_api::{Note, WindowsMachine, WindowsNodePool};
+use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::StatusMessage;
 use winpool_plan::pool::forecast::{self, Forecast};
-use winpool_plan::pool::{Around, Member, View};
+use winpool_plan::pool::{ClusterInputs, Member, PoolInput};
 use winpool_plan::{autoscale, node, schedule};
 
 pub struct Outlook {
@@ -28,13 +28,14 @@ pub struct Footprint {
 }
 
 impl Onlooker {
-    pub async fn outlook(&self, pool: &WindowsNodePool) -> Result<Outlook, Note> {
-        let (context, machines, ledger) = (&self.context, self.machines_of(pool), Ledger::of(pool)?);
+    pub async fn outlook(&self, pool: &WindowsNodePool) -> Result<Outlook, StatusMessage> {
+        let (context, machines, state) =
+            (&self.context, self.machines_of(pool), winpool_model::format1::pool_state(pool)?);
         let (cluster, now) = (&pool.spec.cluster_name.0, Timestamp::now());
         let sight = self.sight(cluster).await;
-        let (hosted, guest) = blueprint::own_cluster(pool, &ledger, &sight, &machines)?;
-        let ground = blueprint::ground(context, pool, &ledger, &sight, &machines, false).await?;
-        let resolved = blueprint::resolve(context, pool, &ledger, ground, &machines).await?;
+        let (hosted, guest) = blueprint::own_cluster(pool, &state, &sight, &machines)?;
+        let ground = blueprint::ground(context, pool, &state, &sight, &machines, false).await?;
+        let resolved = blueprint::resolve(context, pool, &state, ground, &machines).await?;
         let (build, template) = (&resolved.blueprint.build, resolved.launch.as_ref().map(|launch| &launch.template));
 
         let own_node = |machine: &WindowsMachine| {
@@ -48,17 +49,17 @@ impl Onlooker {
             .partition(|member| member.machine.spec.is_spare);
         let mut sized = pool.clone();
         let staying = members.iter().filter(|member| !member.machine.is_deleting()).count();
-        sized.spec.replicas = autoscale::size(pool, &ledger, staying);
+        sized.spec.replicas = autoscale::size(pool, &state, staying);
 
         let settings = context.stores.settings.get(&reference(&self.key(cluster)));
         let windows = settings.and_then(|settings| settings.spec.maintenance_windows.clone()).unwrap_or_default();
         let mut pauses = [&pool.spec.paused_until, &hosted.spec.paused_until].into_iter().flatten();
-        let view = View {
+        let view = PoolInput {
             pool: &sized,
-            ledger: &ledger,
+            state: &state,
             members: &members,
             spares: &spares,
-            around: &Around { closed: schedule::closed(&windows, now), ..Default::default() },
+            cluster: &ClusterInputs { closed: schedule::closed(&windows, now), ..Default::default() },
             target: Ok((build, &resolved.blueprint.release)),
             template,
             tags: &[],

@@ -16,7 +16,8 @@ use kube::runtime::watcher::Event;
 use kube::{Client, ResourceExt};
 use std::collections::HashMap;
 use std::sync::Arc;
-use winpool_api::{Note, WindowsCluster, WindowsHost, WindowsMachine, WindowsNodePool, WindowsRelease};
+use winpool_api::{WindowsCluster, WindowsHost, WindowsMachine, WindowsNodePool, WindowsRelease};
+use winpool_model::StatusMessage;
 
 /// One namespace, as it is or as it would be.
 #[derive(Clone, Default)]
@@ -53,8 +54,8 @@ impl Onlooker {
     }
 
     /// An administrator's client of the hosted cluster.
-    pub async fn hosted_client(&self, cluster: &str) -> Result<Client, Note> {
-        self.sight(cluster).await.guest.as_ref().map(|guest| guest.client.clone()).map_err(Note::clone)
+    pub async fn hosted_client(&self, cluster: &str) -> Result<Client, StatusMessage> {
+        self.sight(cluster).await.guest.as_ref().map(|guest| guest.client.clone()).map_err(StatusMessage::clone)
     }
 
     pub async fn cluster_domain(&self, cluster: &str) -> String {

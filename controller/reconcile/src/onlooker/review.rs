@@ -4,27 +4,28 @@ use super::Onlooker;
 use crate::pool::releases::{self, Usable};
 use crate::pool::{blueprint, launch};
 use futures::future::OptionFuture;
-use winpool_api::facts::{ClusterFacts, Demands, PodNetwork};
+use winpool_api::WindowsNodePool;
 use winpool_api::launch::Launch;
-use winpool_api::ledger::Ledger;
 use winpool_api::release::Release;
+use winpool_api::state::PoolState;
 use winpool_api::version::Version;
-use winpool_api::{Note, WindowsNodePool};
+use winpool_model::StatusMessage;
+use winpool_model::facts::{ClusterFacts, HostRequirements, PodNetwork};
 use winpool_plan::release::{check_skew, wanted_version};
 use winpool_plan::settings::kubelet;
-use winpool_windows::Tuning;
+use winpool_windows::LiveConfig;
 
 /// `None` is a part that an earlier fault keeps from being looked at.
 pub struct Review {
     /// The control plane's version.
-    pub cluster: Result<Version, Note>,
-    pub advice: Vec<Note>,
-    pub network: Option<Result<Network, Note>>,
-    pub node: Result<(), Note>,
-    pub release: Option<Result<Release, Note>>,
+    pub cluster: Result<Version, StatusMessage>,
+    pub advice: Vec<StatusMessage>,
+    pub network: Option<Result<Network, StatusMessage>>,
+    pub node: Result<(), StatusMessage>,
+    pub release: Option<Result<Release, StatusMessage>>,
     /// Without a launch where the machines exist beforehand.
-    pub platform: Option<Result<Option<Launch>, Note>>,
-    pub demands: Option<Demands>,
+    pub platform: Option<Result<Option<Launch>, StatusMessage>>,
+    pub host_requirements: Option<HostRequirements>,
 }
 
 pub struct Network {
@@ -39,12 +40,12 @@ impl Onlooker {
         let (context, machines) = (&self.context, self.machines_of(pool));
         let sight = self.sight(&pool.spec.cluster_name.0).await;
         let node = blueprint::node_facts(context, pool).await.map(drop);
-        let usable = Ledger::of(pool).and_then(|ledger| {
-            let (hosted, guest) = blueprint::own_cluster(pool, &ledger, &sight, &machines)?;
+        let usable = winpool_model::format1::pool_state(pool).and_then(|state| {
+            let (hosted, guest) = blueprint::own_cluster(pool, &state, &sight, &machines)?;
             guest.access.clone().and(guest.registries.clone())?;
-            Ok((blueprint::control_plane(hosted, guest)?, hosted, guest, ledger))
+            Ok((blueprint::control_plane(hosted, guest)?, hosted, guest, state))
         });
-        let (control_plane, hosted, guest, ledger) = match usable {
+        let (control_plane, hosted, guest, state) = match usable {
             Ok(usable) => usable,
             Err(fault) => {
                 let cluster = Err(fault);
@@ -55,31 +56,29 @@ impl Onlooker {
                     node,
                     release: None,
                     platform: None,
-                    demands: None,
+                    host_requirements: None,
                 };
             }
         };
 
-        let facts =
-            blueprint::ground(context, pool, &ledger, &sight, &machines, false).await.map(|ground| ground.facts);
-        let version = wanted_version(&pool.spec, &ledger, control_plane);
+        let facts = blueprint::ground(context, pool, &state, &sight, &machines, false).await.map(|ground| ground.facts);
+        let version = wanted_version(&pool.spec, &state, control_plane);
         let usable = match check_skew(version, control_plane) {
             Ok(()) => {
                 let facts = facts.as_ref().ok();
-                OptionFuture::from(facts.map(|facts| self.release(pool, &ledger, control_plane, facts, downloads)))
-                    .await
+                OptionFuture::from(facts.map(|facts| self.release(pool, &state, control_plane, facts, downloads))).await
             }
             Err(skew) => Some(Err(skew)),
         };
         let held_back = usable.iter().flatten().filter_map(|usable| usable.held_back.as_ref());
         // With its pinned image, the pool would not try its credentials.
-        let unpinned = Ledger { template: None, ..ledger.clone() };
+        let unpinned = PoolState { template: None, ..state.clone() };
         let has_overlay = !guest.network.overlay.hybrid_cluster_network.is_empty();
         let settings = pool.spec.node.clone().unwrap_or_default();
         Review {
             cluster: Ok(control_plane),
             advice: guest.advice.notes(&pool.spec).chain(held_back).cloned().collect(),
-            demands: facts.as_ref().ok().map(|facts| Tuning::new(facts, &settings).demands),
+            host_requirements: facts.as_ref().ok().map(|facts| LiveConfig::new(facts, &settings).host_requirements),
             network: Some(facts.map(|facts| Network {
                 kind: facts.network,
                 is_to_be_enabled: matches!(facts.network, PodNetwork::OvnHybridOverlay { .. }) && !has_overlay,
@@ -95,12 +94,12 @@ impl Onlooker {
     async fn release(
         &self,
         pool: &WindowsNodePool,
-        ledger: &Ledger,
+        state: &PoolState,
         control_plane: Version,
         facts: &ClusterFacts,
         downloads: bool,
-    ) -> Result<Usable, Note> {
-        let usable = releases::usable(&self.context, pool, ledger, control_plane, facts).await?;
+    ) -> Result<Usable, StatusMessage> {
+        let usable = releases::usable(&self.context, pool, state, control_plane, facts).await?;
         for (name, source) in usable.release.files.iter().filter(|_| downloads) {
             self.context.cache.fetch(name, source, &usable.registries).await?;
         }

@@ -9,9 +9,9 @@ use kube::ResourceExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use winpool_api::WindowsNodePool;
-use winpool_api::ledger::Ledger;
-use winpool_plan::autoscale::{self, Demand, Offer};
-use winpool_plan::pool::{self as plan, Around, Usage, View};
+use winpool_api::state::PoolState;
+use winpool_plan::autoscale::{self, AutoscaleInputs, Offer};
+use winpool_plan::pool::{self as plan, ClusterInputs, PoolInput, Usage};
 use winpool_plan::schedule;
 
 /// A write that has not shown by then has failed.
@@ -32,7 +32,12 @@ pub fn is_superseded(context: &Context, pool: &WindowsNodePool) -> bool {
 }
 
 /// Returns the ledger to store, and what it was decided in view of.
-pub fn decide(context: &Context, view: &View, guest: Option<&Guest>, demand: Option<Demand>) -> (Ledger, Around) {
+pub fn decide(
+    context: &Context,
+    view: &PoolInput,
+    guest: Option<&Guest>,
+    demand: Option<AutoscaleInputs>,
+) -> (PoolState, ClusterInputs) {
     let (key, cluster) = (Key::of(view.pool), Key::beside(view.pool, &view.pool.spec.cluster_name.0));
     let settings = context.stores.settings.get(&reference(&cluster));
     let settings = settings.as_ref().map(|found| &found.spec);
@@ -42,40 +47,42 @@ pub fn decide(context: &Context, view: &View, guest: Option<&Guest>, demand: Opt
     let mut notices = context.notices.lock();
     let notice = |other: &Arc<WindowsNodePool>| notices.get(&Key::of(&**other));
     // One that has not told yet may be using all of it.
-    let less = |room: Usage, other| notice(other).map_or(Usage::default(), |told| room.less(told.usage));
+    let less = |remaining_budget: Usage, other| {
+        notice(other).map_or(Usage::default(), |told| remaining_budget.less(told.usage))
+    };
     let scaling = others.iter().filter(|other| other.spec.auto_scaling.is_some());
     let offers: Option<Vec<_>> = scaling.map(|other| notice(other)?.offer.clone()).collect();
     let can_share_out = offers.is_some() || demand.as_ref().is_some_and(|demand| demand.pending.is_empty());
-    let mut around = Around {
+    let mut around = ClusterInputs {
         closed: schedule::closed(
             settings.and_then(|given| given.maintenance_windows.as_deref()).unwrap_or_default(),
             view.now,
         ),
-        pause_end: view.around.pause_end,
-        room: settings
+        pause_end: view.cluster.pause_end,
+        remaining_budget: settings
             .and_then(|given| given.max_unavailable)
             .map(|most| others.iter().fold(Usage::all_of(most.into()), less)),
         cluster_health: guest.map(Guest::health).unwrap_or_default(),
         connected: guest.map_or(view.now, |guest| guest.connected),
         demand: None,
-        strays: view.around.strays.clone(),
-        held_back: view.around.held_back.clone(),
+        unadopted: view.cluster.unadopted.clone(),
+        held_back: view.cluster.held_back.clone(),
     };
-    let mut demand = demand.map(|demand| Demand { offers: offers.unwrap_or_default(), ..demand });
+    let mut demand = demand.map(|demand| AutoscaleInputs { offers: offers.unwrap_or_default(), ..demand });
     around.demand = demand.take_if(|_| can_share_out);
-    let ledger = plan::next(&View { around: &around, ..*view }, fastrand::u64(..));
+    let state = plan::next(&PoolInput { cluster: &around, ..*view }, fastrand::u64(..));
 
     around.demand = around.demand.or(demand);
-    let view = View { around: &around, ..*view };
+    let view = PoolInput { cluster: &around, ..*view };
     let told = Notice {
-        usage: plan::usage(&view, &ledger.intents),
-        offer: ledger.autoscaled.as_ref().and_then(|state| autoscale::offer(&view, state)),
-        superseded: (ledger != *view.ledger).then(|| (view.pool.resource_version(), Instant::now())),
+        usage: plan::usage(&view, &state.intents),
+        offer: state.autoscaled.as_ref().and_then(|state| autoscale::offer(&view, state)),
+        superseded: (state != *view.state).then(|| (view.pool.resource_version(), Instant::now())),
     };
     // Without a cluster's budget, what one pool uses is nothing to the others.
-    let gist = |notice: &Notice| (around.room.map(|_| notice.usage), notice.offer.is_some());
+    let gist = |notice: &Notice| (around.remaining_budget.map(|_| notice.usage), notice.offer.is_some());
     if Some(gist(&told)) != notices.insert(key, told).as_ref().map(gist) {
         others.iter().for_each(|other| context.queues.pools.wake(&Key::of(&**other)));
     }
-    (ledger, around)
+    (state, around)
 }

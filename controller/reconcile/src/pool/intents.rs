@@ -6,10 +6,10 @@ use crate::objects;
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
 use serde_json::json;
-use winpool_api::hosted::HostedCluster;
 use winpool_api::launch::Launch;
-use winpool_api::ledger::Intent;
+use winpool_api::state::Intent;
 use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::hosted::HostedCluster;
 use winpool_plan::pool::new_machine;
 
 pub async fn carry_out(
@@ -22,9 +22,9 @@ pub async fn carry_out(
     let api: Api<WindowsMachine> = context.api_beside(pool);
     for intent in intents {
         match (intent, hosted) {
-            (Intent::Create { name, token, place, spare, host }, Some(hosted)) => {
+            (Intent::Create { name, nonce, failure_domain, spare, host }, Some(hosted)) => {
                 let mut machine =
-                    new_machine(pool, &hosted.spec.infra_id, name, token, *spare, launch, place.as_deref());
+                    new_machine(pool, &hosted.spec.infra_id, name, nonce, *spare, launch, failure_domain.as_deref());
                 machine.spec.wanted_host = *host;
                 unless_exists(api.create(&PostParams::default(), &machine).await)?;
             }
@@ -33,7 +33,7 @@ pub async fn carry_out(
                 let joining = Patch::Merge(json!({"spec": {"isSpare": false, "rebootedFor": pool.wanted_reboot()}}));
                 unless_gone(api.patch(name, &PatchParams::default(), &joining).await)?;
             }
-            (Intent::Turn { name, generation, change, repair }, _) => {
+            (Intent::Disrupt { name, generation, change, repair }, _) => {
                 if let Some(machine) =
                     api.get_opt(name).await?.filter(|found| found.metadata.generation == Some(*generation))
                 {

@@ -5,12 +5,13 @@ use crate::error::Error;
 use crate::objects::Key;
 use crate::ssh_keys;
 use std::sync::Arc;
-use winpool_api::hosted::HostedCluster;
 use winpool_api::launch::{Launch, Template};
-use winpool_api::ledger::Ledger;
-use winpool_api::{Note, Reason, WindowsMachine, WindowsNodePool};
+use winpool_api::state::PoolState;
+use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::hosted::HostedCluster;
+use winpool_model::{Reason, StatusMessage};
 use winpool_plan::{schedule, template};
-use winpool_provider::Wish;
+use winpool_provider::ProvisionRequest;
 use winpool_ssh::UserKey;
 use winpool_windows::WinHttpProxy;
 
@@ -18,29 +19,29 @@ use winpool_windows::WinHttpProxy;
 pub async fn resolve(
     context: &Context,
     pool: &WindowsNodePool,
-    ledger: &Ledger,
+    state: &PoolState,
     machines: &[Arc<WindowsMachine>],
     hosted: &HostedCluster,
     version: &str,
     proxy: Option<WinHttpProxy>,
-) -> Result<Option<Launch>, Note> {
+) -> Result<Option<Launch>, StatusMessage> {
     let (spec, namespace) = (&pool.spec, Key::of(pool).namespace);
     let Some(factory) = context.provider(spec.platform.kind)?.factory() else { return Ok(None) };
-    let wish = Wish { namespace: &namespace, pool: spec, hosted };
+    let wish = ProvisionRequest { namespace: &namespace, pool: spec, hosted };
     let (site, tags) = factory.site(&wish)?;
     let pin = template::pin(spec, version, pool.retry());
     let current = async || {
         let found = context.metrics.provider_call(spec.platform.kind, "resolve", factory.resolve(&wish, &site)).await;
         let found = found.map_err(|error| Error::from(error).note())?;
-        Ok::<_, Note>(Template { settings: template::settings(spec), pin: pin.clone(), ..found })
+        Ok::<_, StatusMessage>(Template { settings: template::settings(spec), pin: pin.clone(), ..found })
     };
-    let template = match ledger.template.clone().filter(|kept| kept.pin == pin) {
+    let template = match state.template.clone().filter(|kept| kept.pin == pin) {
         Some(kept) if spec.follows_images() => newest(context, pool, kept, current()).await,
         Some(kept) => kept,
         None => current().await?,
     };
     let (user, port) = (template::user(spec), template::port(spec));
-    let (key_secret, key) = key(context, pool, ledger, machines).await?;
+    let (key_secret, key) = key(context, pool, state, machines).await?;
     Ok(Some(Launch {
         first_boot: Some(winpool_windows::first_boot(
             spec.platform.kind,
@@ -66,7 +67,7 @@ async fn newest(
     context: &Context,
     pool: &WindowsNodePool,
     kept: Template,
-    current: impl Future<Output = Result<Template, Note>>,
+    current: impl Future<Output = Result<Template, StatusMessage>>,
 ) -> Template {
     let (key, round) = (Key::of(pool), schedule::round(pool, jiff::Timestamp::now()));
     let known = context
@@ -90,12 +91,12 @@ async fn newest(
 async fn key(
     context: &Context,
     pool: &WindowsNodePool,
-    ledger: &Ledger,
+    state: &PoolState,
     machines: &[Arc<WindowsMachine>],
-) -> Result<(String, UserKey), Note> {
+) -> Result<(String, UserKey), StatusMessage> {
     let (given, namespace) = (template::given_key_secret(&pool.spec), Key::of(pool).namespace);
     let name = given.clone().unwrap_or_else(|| ssh_keys::generated_name(pool));
-    let is_in_use = ledger.held_secrets.contains(&name) || super::hold::needed(machines).contains(&name);
+    let is_in_use = state.held_secrets.contains(&name) || super::hold::needed(machines).contains(&name);
     match ssh_keys::read(context, &namespace, &name).await {
         Err(missing) if missing.reason == Reason::SecretNotFound && given.is_none() && !is_in_use => {
             if context.role == Role::Onlooker {

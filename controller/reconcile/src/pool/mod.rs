@@ -28,15 +28,16 @@ use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
 use winpool_api::launch::Launch;
-use winpool_api::ledger::Ledger;
 use winpool_api::platform::PlatformKind;
 use winpool_api::pool::PoolSpec;
-use winpool_api::settings::Registries;
-use winpool_api::{Note, WindowsMachine, WindowsNodePool, keys};
-use winpool_plan::pool::{self as plan, Around, Member, View};
-use winpool_plan::stray::Stray;
+use winpool_api::state::PoolState;
+use winpool_api::{WindowsMachine, WindowsNodePool, keys};
+use winpool_model::StatusMessage;
+use winpool_model::registries::Registries;
+use winpool_plan::pool::{self as plan, ClusterInputs, Member, PoolInput};
+use winpool_plan::unadopted::UnadoptedNode;
 use winpool_plan::{autoscale, node, runtime_classes, schedule};
-use winpool_windows::{Blueprint, Tuning};
+use winpool_windows::{Blueprint, LiveConfig};
 
 /// For what is due at a time, and for the pool's own Secrets and ConfigMaps. All else wakes the pool.
 const RESYNC: Duration = Duration::from_secs(15);
@@ -46,11 +47,11 @@ const RESYNC: Duration = Duration::from_secs(15);
 pub struct Published {
     pub spec: PoolSpec,
     pub blueprint: Option<Blueprint>,
-    pub tuning: Option<Tuning>,
+    pub live_config: Option<LiveConfig>,
     /// What a new VM starts from.
     pub launch: Option<Launch>,
     pub registries: Registries,
-    pub strays: Vec<Stray>,
+    pub strays: Vec<UnadoptedNode>,
     pub is_paused: bool,
     pub retry: Option<String>,
     /// HyperShift's, for metrics.
@@ -77,22 +78,22 @@ pub async fn reconcile(pool: Arc<WindowsNodePool>, context: Arc<Context>) -> Res
         pauses.into_iter().flatten().filter(|pause| pause.holds_at(now)).map(|pause| pause.end()).collect();
     let (is_paused, pause_end) =
         (!holding.is_empty(), holding.into_iter().collect::<Option<Vec<_>>>().into_iter().flatten().max());
-    let stored = Ledger::of(&pool);
-    let (mut tuning, mut strays) = (None, vec![]);
+    let stored = winpool_model::format1::pool_state(&pool);
+    let (mut live_config, mut strays) = (None, vec![]);
     let resolving = async {
-        let ledger = stored.as_ref().map_err(Clone::clone)?;
-        let ground = blueprint::ground(&context, &pool, ledger, &sight, &machines, is_paused).await?;
-        let settings = Tuning::new(&ground.facts, &pool.spec.node.clone().unwrap_or_default());
-        tuning = Some(settings.with_updates(pool.spec.patching().updates, schedule::round(&pool, now)));
+        let state = stored.as_ref().map_err(Clone::clone)?;
+        let ground = blueprint::ground(&context, &pool, state, &sight, &machines, is_paused).await?;
+        let settings = LiveConfig::new(&ground.facts, &pool.spec.node.clone().unwrap_or_default());
+        live_config = Some(settings.with_updates(pool.spec.patching().updates, schedule::round(&pool, now)));
         let guest = ground.guest;
         if !is_paused && !is_deleting {
             let classes = runtime_classes::ahead_of_nodes(&pool.spec);
             guest.offer_once(classes).await.map_err(|error| request_failed(&error))?;
         }
-        let resolved = blueprint::resolve(&context, &pool, ledger, ground, &machines).await?;
+        let resolved = blueprint::resolve(&context, &pool, state, ground, &machines).await?;
         let finding = strays::find(&context, &pool, &machines, guest, resolved.launch.as_ref());
         strays = finding.await.map_err(|error| error.note())?;
-        Ok::<_, Note>(resolved)
+        Ok::<_, StatusMessage>(resolved)
     };
     let resolved = resolving.await;
     let launch = resolved.as_ref().ok().and_then(|resolved| resolved.launch.clone());
@@ -105,7 +106,7 @@ pub async fn reconcile(pool: Arc<WindowsNodePool>, context: Arc<Context>) -> Res
         Published {
             spec: pool.spec.clone(),
             blueprint: blueprint.clone().ok(),
-            tuning,
+            live_config,
             launch: launch.clone(),
             registries,
             strays: strays.clone(),
@@ -125,12 +126,12 @@ pub async fn reconcile(pool: Arc<WindowsNodePool>, context: Arc<Context>) -> Res
     let (stored, mut sized) = (stored.unwrap_or_default(), (*pool).clone());
     sized.spec.replicas =
         autoscale::size(&pool, &stored, members.iter().filter(|member| !member.machine.is_deleting()).count());
-    let view = View {
+    let view = PoolInput {
         pool: &sized,
-        ledger: &stored,
+        state: &stored,
         members: &members,
         spares: &spares,
-        around: &Around { pause_end, strays, held_back, ..Default::default() },
+        cluster: &ClusterInputs { pause_end, unadopted: strays, held_back, ..Default::default() },
         target: blueprint.as_ref().map(|blueprint| (&blueprint.build, &blueprint.release)),
         template: launch.as_ref().map(|launch| &launch.template),
         tags: launch.as_ref().map_or(&[], |launch| &launch.tags),
@@ -148,17 +149,17 @@ pub async fn reconcile(pool: Arc<WindowsNodePool>, context: Arc<Context>) -> Res
         OptionFuture::from(hosted.zip(guest).map(|(hosted, guest)| demand::gather(&context, &view, hosted, guest)))
             .await
             .flatten();
-    let (ledger, around) = board::decide(&context, &view, guest, demand);
-    let ledger = Ledger { held_secrets, ..ledger };
-    if ledger != stored {
-        objects::patch(&api, &*pool, json!({"metadata": {"annotations": {keys::LEDGER: json!(ledger).to_string()}}}))
+    let (state, around) = board::decide(&context, &view, guest, demand);
+    let state = PoolState { held_secrets, ..state };
+    if state != stored {
+        objects::patch(&api, &*pool, json!({"metadata": {"annotations": {keys::LEDGER: json!(state).to_string()}}}))
             .await?;
     }
-    let acted = intents::carry_out(&context, &pool, hosted, launch.as_ref(), &ledger.intents).await;
+    let acted = intents::carry_out(&context, &pool, hosted, launch.as_ref(), &state.intents).await;
     let refusal = acted.as_ref().err().filter(|error| !error.is_stale()).map(Error::note);
-    let status = plan::status(&View {
-        ledger: &ledger,
-        around: &around,
+    let status = plan::status(&PoolInput {
+        state: &state,
+        cluster: &around,
         target: refusal.as_ref().map_or(view.target, Err),
         ..view
     });
@@ -179,7 +180,8 @@ fn publish(context: &Context, key: &Key, published: Published) {
 async fn let_go(context: &Context, pool: &WindowsNodePool) -> Result<Duration, Error> {
     let of_pool = ListParams::default().labels(&format!("{}={}", keys::POOL_LABEL, pool.name_any()));
     if context.api_beside::<WindowsMachine>(pool).list(&of_pool).await?.items.is_empty() {
-        hold::sync(context, pool, &Ledger::of(pool).unwrap_or_default().held_secrets, &[]).await?;
+        hold::sync(context, pool, &winpool_model::format1::pool_state(pool).unwrap_or_default().held_secrets, &[])
+            .await?;
         if pool.spec.platform.kind != PlatformKind::BareMetal {
             ssh_keys::delete_generated(context, pool).await?;
         }

@@ -12,9 +12,9 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
-use winpool_api::Note;
 use winpool_api::cluster::Monitoring;
-use winpool_api::facts::NodeAccess;
+use winpool_model::StatusMessage;
+use winpool_model::facts::NodeAccess;
 use winpool_plan::monitoring::{self as plan, MANAGED_BY, NAMESPACE, Targets};
 use winpool_plan::pool::Member;
 
@@ -36,7 +36,7 @@ pub struct Kept {
     objects: Vec<String>,
     checked: Instant,
     changed: Instant,
-    outcome: Result<(), Note>,
+    outcome: Result<(), StatusMessage>,
 }
 
 fn is_large(wanted: &Wanted) -> bool {
@@ -44,7 +44,7 @@ fn is_large(wanted: &Wanted) -> bool {
 }
 
 /// `None` if the cluster cannot be asked.
-pub async fn sync(context: &Context, cluster: &Key, sight: &Sight) -> Option<Result<(), Note>> {
+pub async fn sync(context: &Context, cluster: &Key, sight: &Sight) -> Option<Result<(), StatusMessage>> {
     let (guest, hosted) = sight.guest.as_ref().ok().zip(sight.hosted.as_ref().ok()?.as_ref())?;
     let syncing = async {
         // What is wanted is read under the lock, so that no pool puts back an older list of targets.
@@ -92,7 +92,7 @@ fn wanted(context: &Context, cluster: &Key, guest: &Guest, infra_id: &str) -> Op
     Some(Some((plan::targets(&members), guest.access.clone().ok()?, settings)))
 }
 
-async fn bring_about(client: &Client, wanted: &[Value], present: &[String]) -> kube::Result<Result<(), Note>> {
+async fn bring_about(client: &Client, wanted: &[Value], present: &[String]) -> kube::Result<Result<(), StatusMessage>> {
     if wanted.is_empty() {
         let namespaces = Api::<Namespace>::all(client.clone());
         let is_ours = |found: &Namespace| found.labels().get(MANAGED_BY.0).is_some_and(|owner| owner == MANAGED_BY.1);

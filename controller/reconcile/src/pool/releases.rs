@@ -5,13 +5,15 @@ use crate::context::{Context, Role};
 use crate::objects::Key;
 use crate::sources::Sources;
 use std::sync::Arc;
-use winpool_api::facts::ClusterFacts;
-use winpool_api::ledger::Ledger;
-use winpool_api::release::{Base, CRICTL, Release, needed_files};
-use winpool_api::settings::Registries;
+use winpool_api::WindowsNodePool;
+use winpool_api::release::Release;
+use winpool_api::state::PoolState;
 use winpool_api::text::LocalReference;
 use winpool_api::version::Version;
-use winpool_api::{Note, WindowsNodePool};
+use winpool_model::StatusMessage;
+use winpool_model::facts::ClusterFacts;
+use winpool_model::registries::Registries;
+use winpool_model::release::{Base, CRICTL, needed_files};
 use winpool_plan::release;
 use winpool_plan::settings::kubelet;
 
@@ -20,24 +22,24 @@ pub struct Usable {
     /// What it is fetched with.
     pub registries: Registries,
     /// Why it is of the version that the pool has, and not of the control plane's.
-    pub held_back: Option<Note>,
+    pub held_back: Option<StatusMessage>,
 }
 
 pub async fn usable(
     context: &Arc<Context>,
     pool: &WindowsNodePool,
-    ledger: &Ledger,
+    state: &PoolState,
     control_plane: Version,
     facts: &ClusterFacts,
-) -> Result<Usable, Note> {
-    let wanted = release::wanted_version(&pool.spec, ledger, control_plane);
-    let fallback = release::fallback_version(&pool.spec, ledger, control_plane);
+) -> Result<Usable, StatusMessage> {
+    let wanted = release::wanted_version(&pool.spec, state, control_plane);
+    let fallback = release::fallback_version(&pool.spec, state, control_plane);
     let versions: Vec<_> = fallback.iter().chain([&wanted]).map(Version::to_string).collect();
     verification::retain(context, &Key::of(pool), |version| versions.iter().any(|own| own == version));
 
     let mut needed = needed_files(facts.network, facts.platform);
     needed.extend(pool.spec.node.iter().flat_map(|node| &node.pre_pull_images).flatten().next().map(|_| CRICTL));
-    let search = Search { context, pool, ledger, control_plane, needed, of_cluster: &facts.registries };
+    let search = Search { context, pool, state, control_plane, needed, of_cluster: &facts.registries };
     let found = search.find(wanted).await;
     let Some(kept) = fallback else { return found };
     // A feature gate that the next minor has removed holds the pool back as a missing release does.
@@ -54,20 +56,20 @@ pub async fn usable(
 struct Search<'a> {
     context: &'a Arc<Context>,
     pool: &'a WindowsNodePool,
-    ledger: &'a Ledger,
+    state: &'a PoolState,
     control_plane: Version,
     needed: Vec<&'static str>,
     of_cluster: &'a Registries,
 }
 
 impl Search<'_> {
-    async fn find(&self, version: Version) -> Result<Usable, Note> {
+    async fn find(&self, version: Version) -> Result<Usable, StatusMessage> {
         let (context, spec) = (self.context, &self.pool.spec);
         let (key, releases) = (Key::of(self.pool), context.stores.releases.state());
         let releases: Vec<_> =
             releases.iter().map(|release| &**release).filter(|release| key.shares_namespace(*release)).collect();
         let chosen = release::choose(version, &releases);
-        let origin = release::resolve(version, chosen.clone(), &self.ledger.proven, &self.needed)?;
+        let origin = release::resolve(version, chosen.clone(), &self.state.pinned_releases, &self.needed)?;
         let own = chosen.ok().flatten().map(|chosen| &chosen.spec);
         let name = |given: Option<&LocalReference>| given.map(|given| given.name.0.clone()).unwrap_or_default();
         let (secret, bundle) =

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use std::sync::Arc;
 use winpool_api::launch::Launch;
 use winpool_api::{WindowsMachine, WindowsNodePool};
-use winpool_plan::stray::{Stray, unrecorded};
+use winpool_plan::unadopted::{UnadoptedNode, unrecorded};
 
 pub async fn find(
     context: &Context,
@@ -16,7 +16,7 @@ pub async fn find(
     machines: &[Arc<WindowsMachine>],
     guest: &Guest,
     launch: Option<&Launch>,
-) -> Result<Vec<Stray>, Error> {
+) -> Result<Vec<UnadoptedNode>, Error> {
     let (key, platform, nodes) = (Key::of(pool), pool.spec.platform.kind, guest.cached_nodes());
     let suspects = unrecorded(&key.name, nodes.iter().map(|node| &**node), machines.iter().map(|machine| &**machine));
     if suspects.is_empty() {
@@ -34,15 +34,15 @@ pub async fn find(
         Some((factory, launch)) => {
             let vms =
                 context.metrics.provider_call(platform, "list", factory.list(&key.namespace, &launch.site)).await?;
-            live.iter().filter_map(|node| Stray::on_vm(node, &launch.owner, &vms)).collect()
+            live.iter().filter_map(|node| UnadoptedNode::on_vm(node, &launch.owner, &vms)).collect()
         }
         None => {
             let hosts = context.stores.hosts.state();
             let hosts: Vec<_> = hosts.iter().map(|host| &**host).filter(|host| key.shares_namespace(*host)).collect();
-            live.iter().filter_map(|node| Stray::on_host(node, &key.namespace, &hosts)).collect()
+            live.iter().filter_map(|node| UnadoptedNode::on_host(node, &key.namespace, &hosts)).collect()
         }
     };
-    let is_anothers = |stray: &Stray, machine: &WindowsMachine| {
+    let is_anothers = |stray: &UnadoptedNode, machine: &WindowsMachine| {
         machine.name_any() == stray.name
             && (machine.spec.pool_name != key.name || !stray.is(machine) || machine.spec.node.is_some())
     };

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use winpool_api::release::{Origin, Release};
-use winpool_api::settings::Registries;
-use winpool_api::{Note, Reason};
+use winpool_api::release::Release;
+use winpool_model::registries::Registries;
+use winpool_model::release::Origin;
+use winpool_model::{Reason, StatusMessage};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-type Outcome = Result<Release, Note>;
+type Outcome = Result<Release, StatusMessage>;
 
 /// One pool's, by version. It has two while it is held at one version and waits for the next.
 pub type Verifications = HashMap<String, Verification>;
@@ -35,7 +36,7 @@ pub fn check(context: &Arc<Context>, pool: Key, origin: Origin, registries: Regi
         .filter(|kept| kept.of.0 == of.0 && (kept.of.1 == of.1 || kept.outcome.borrow().is_ok()));
     let verification = kept.unwrap_or_else(|| {
         let (sender, outcome) =
-            watch::channel(Err(Reason::Downloading.note(format!("Downloading version {}.", of.0.release.version))));
+            watch::channel(Err(Reason::Downloading.message(format!("Downloading version {}.", of.0.release.version))));
         let task = tokio::spawn(persist(context.clone(), pool.clone(), of.clone(), sender));
         Verification { of, outcome, _task: AbortOnDropHandle::new(task) }
     });

@@ -1,8 +1,8 @@
 //! Key exchanges, ciphers, MACs and host keys.
 
 use crate::server::{Host, assert_refused, call, call_with, hosts, output};
-use winpool_api::Reason;
-use winpool_ssh::Door;
+use winpool_model::Reason;
+use winpool_ssh::SshConnection;
 
 /// What OpenSSH's client of that version offers by default.
 fn offered_by_openssh(host: &Host, keyword: &str) -> Vec<String> {
@@ -77,10 +77,10 @@ async fn a_pinned_key_of_any_type_is_the_one_asked_for() {
         host.keygen(&["-s", "user", "-h", "-I", "host", "ecdsa-384.pub"]);
         let sshd = host.serve("HostCertificate HOME/ecdsa-384-cert.pub");
         let mut target = sshd.with_key();
-        assert_eq!(Door::open(&target, None).await.unwrap().host_key, host.host_key("ed25519-256"));
+        assert_eq!(SshConnection::open(&target, None).await.unwrap().host_key, host.host_key("ed25519-256"));
         for name in ["ed25519-256", "ecdsa-256", "ecdsa-384", "ecdsa-521", "rsa-2048"] {
             target.host_keys = vec![host.host_key(name)];
-            assert_eq!(Door::open(&target, None).await.unwrap().host_key, host.host_key(name));
+            assert_eq!(SshConnection::open(&target, None).await.unwrap().host_key, host.host_key(name));
         }
         target.host_keys = vec![host.host_key("user")];
         let shown = host.host_key("ed25519-256").fingerprint();
@@ -110,7 +110,7 @@ async fn of_a_host_that_shows_only_a_certificate_the_key_inside_is_pinned() {
                 "HostCertificate HOME/{name}-cert.pub\nHostKeyAlgorithms {algorithm}-cert-v01@openssh.com"
             ));
             let mut target = sshd.with_key();
-            assert_eq!(Door::open(&target, None).await.unwrap().host_key, host.host_key(name));
+            assert_eq!(SshConnection::open(&target, None).await.unwrap().host_key, host.host_key(name));
             target.host_keys = vec![host.host_key(name)];
             assert_eq!(call(&target).await, Ok(()));
             // The key that signed the certificate vouches for nothing.

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use winpool_api::Reason::{AuthenticationFailed, HostCommandFailed, HostUnreachable};
-use winpool_ssh::{Credential, Door, Target, UserKey};
+use winpool_model::Reason::{AuthenticationFailed, HostCommandFailed, HostUnreachable};
+use winpool_ssh::{Credential, SshConnection, Target, UserKey};
 
 async fn serve_once<F: Future + Send>(password: &str, serve: impl FnOnce(TcpStream) -> F + Send + 'static) -> Target {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -115,8 +115,8 @@ async fn asking(questions: &[&'static str], password: &str) -> Target {
 
 #[tokio::test]
 async fn a_password_answers_the_first_question_of_keyboard_interactive_and_no_other() {
-    assert_eq!(Door::open(&asking(&["Password:", ""], PASSWORD).await, None).await.err(), None);
-    let wrong = Door::attempt(&asking(&["Password:"], "wrong").await, None).await.err().unwrap();
+    assert_eq!(SshConnection::open(&asking(&["Password:", ""], PASSWORD).await, None).await.err(), None);
+    let wrong = SshConnection::attempt(&asking(&["Password:"], "wrong").await, None).await.err().unwrap();
     assert!(wrong.is_credential_refused, "{wrong:?}");
     let two_steps = asking(&["Password:", "Code:"], PASSWORD).await;
     assert_refused(call(&two_steps).await, AuthenticationFailed, &["second step", "keyboard-interactive"]);
@@ -141,16 +141,16 @@ async fn a_password_that_meets_a_hang_up_may_have_counted_as_a_failure() {
     let keys = vec![PrivateKey::from_openssh(UserKey::generate().unwrap()).unwrap()];
     let config = Arc::new(Config { keys, auth_rejection_time: Duration::ZERO, ..Default::default() });
     let target = serve_once(PASSWORD, |stream| async { run_stream(config, stream, HangingUp).await?.await }).await;
-    assert!(Door::attempt(&target, None).await.err().unwrap().is_password_in_doubt);
+    assert!(SshConnection::attempt(&target, None).await.err().unwrap().is_password_in_doubt);
 
     let closed_at_once = serve_once(PASSWORD, |stream| async { drop(stream) }).await;
-    assert!(!Door::attempt(&closed_at_once, None).await.err().unwrap().is_password_in_doubt);
+    assert!(!SshConnection::attempt(&closed_at_once, None).await.err().unwrap().is_password_in_doubt);
 }
 
 #[tokio::test]
 async fn a_refused_command_is_not_taken_for_one_that_printed_nothing() {
-    let door = Door::open(&asking(&["Password:"], PASSWORD).await, None).await.unwrap();
-    let session = winpool_ssh::Session::start(door).await.unwrap();
+    let connection = SshConnection::open(&asking(&["Password:"], PASSWORD).await, None).await.unwrap();
+    let session = winpool_ssh::Session::start(connection).await.unwrap();
     let outcome = session.run("rem", Duration::from_secs(60)).await;
     assert_refused(outcome, HostCommandFailed, &["refused to run a command", "DefaultShell"]);
 }

@@ -3,8 +3,8 @@
 use crate::server::{PASSWORD, assert_refused, call, call_with, hosts};
 use std::io::Read;
 use std::net::TcpStream;
-use winpool_api::Reason::{AuthenticationFailed, HostCommandFailed, HostUnreachable, JumpHostFailed};
-use winpool_ssh::Door;
+use winpool_model::Reason::{AuthenticationFailed, HostCommandFailed, HostUnreachable, JumpHostFailed};
+use winpool_ssh::SshConnection;
 
 #[tokio::test]
 async fn each_refusal_of_a_key_has_its_own_remedy() {
@@ -42,7 +42,7 @@ async fn only_a_password_that_was_judged_counts_as_refused() {
             ("AuthenticationMethods password,publickey", PASSWORD, false, "second step"),
         ] {
             let sshd = host.serve(lines);
-            let failure = Door::attempt(&sshd.with_password(password), None).await.err().unwrap();
+            let failure = SshConnection::attempt(&sshd.with_password(password), None).await.err().unwrap();
             assert_eq!(failure.is_credential_refused, is_refused);
             assert_refused(Err::<(), _>(failure.note), AuthenticationFailed, &[phrase]);
         }
@@ -110,14 +110,22 @@ async fn a_jump_host_that_may_not_forward_is_told_from_one_that_cannot_connect()
         let behind = host.serve("");
         for lines in ["AllowTcpForwarding no", "DisableForwarding yes", "PermitOpen none"] {
             let jump = host.serve(lines);
-            let door = Door::open(&jump.with_key(), None).await.unwrap();
+            let connection = SshConnection::open(&jump.with_key(), None).await.unwrap();
             let keyword = lines.split_once(' ').unwrap().0;
-            assert_refused(Door::open(&behind.with_key(), Some(&door)).await, JumpHostFailed, &[keyword]);
+            assert_refused(
+                SshConnection::open(&behind.with_key(), Some(&connection)).await,
+                JumpHostFailed,
+                &[keyword],
+            );
         }
         let jump = host.serve("MaxSessions 0");
-        let door = Door::open(&jump.with_key(), None).await.unwrap();
-        assert_eq!(call_with(&behind.with_key(), Some(&door), b"content").await, Ok(()));
+        let connection = SshConnection::open(&jump.with_key(), None).await.unwrap();
+        assert_eq!(call_with(&behind.with_key(), Some(&connection), b"content").await, Ok(()));
         let off = host.serve("").with_key();
-        assert_refused(Door::open(&off, Some(&door)).await, HostUnreachable, &["the jump host could not connect"]);
+        assert_refused(
+            SshConnection::open(&off, Some(&connection)).await,
+            HostUnreachable,
+            &["the jump host could not connect"],
+        );
     }
 }

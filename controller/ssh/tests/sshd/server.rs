@@ -8,8 +8,8 @@ use std::process::{Child, Command};
 use std::time::Duration;
 use std::{env, fs, thread};
 use tempfile::TempDir;
-use winpool_api::{Note, Reason};
-use winpool_ssh::{Credential, Door, HostKey, Session, Target, UserKey};
+use winpool_model::{Reason, StatusMessage};
+use winpool_ssh::{Credential, HostKey, Session, SshConnection, Target, UserKey};
 
 pub const USER: &str = "Administrator";
 pub const PASSWORD: &str = "right $ü'";
@@ -157,8 +157,8 @@ pub fn target(address: SocketAddr, credential: Credential) -> Target {
 }
 
 /// All that a call does: log in, upload, run a command on what arrived, and clean up.
-pub async fn call_with(target: &Target, jump: Option<&Door>, content: &[u8]) -> Result<(), Note> {
-    let session = Session::start(Door::open(target, jump).await?).await?;
+pub async fn call_with(target: &Target, jump: Option<&SshConnection>, content: &[u8]) -> Result<(), StatusMessage> {
+    let session = Session::start(SshConnection::open(target, jump).await?).await?;
     session.create_folder("call").await?;
     session.upload("call/file", content).await?;
     let read_back = session.run_reading("cat call/file", Duration::from_secs(60), usize::MAX).await;
@@ -169,12 +169,12 @@ pub async fn call_with(target: &Target, jump: Option<&Door>, content: &[u8]) -> 
     Ok(())
 }
 
-pub async fn call(target: &Target) -> Result<(), Note> {
+pub async fn call(target: &Target) -> Result<(), StatusMessage> {
     call_with(target, None, b"content").await
 }
 
 #[track_caller]
-pub fn assert_refused<T>(outcome: Result<T, Note>, reason: Reason, phrases: &[&str]) {
+pub fn assert_refused<T>(outcome: Result<T, StatusMessage>, reason: Reason, phrases: &[&str]) {
     let note = outcome.err().expect("it was not refused");
     assert_eq!(note.reason, reason, "{note}");
     for phrase in phrases {

@@ -3,7 +3,7 @@
 use super::{Additions, Inputs, proxy};
 use crate::kubelet;
 use crate::state::{FirewallRule, Network, Service};
-use winpool_api::facts::DEFAULT_VXLAN_PORT;
+use winpool_model::facts::DEFAULT_VXLAN_PORT;
 
 /// Calico's pods delete any service that is named kube-proxy.
 const PROXY_NAME: &str = "winpool-kube-proxy";

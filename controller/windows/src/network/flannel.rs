@@ -5,8 +5,8 @@ use crate::state::{File, Network, Process, Service, command_line};
 use crate::{kubelet, layout};
 use ipnet::Ipv4Net;
 use serde_json::json;
-use winpool_api::facts::{DEFAULT_VXLAN_PORT, FLANNEL_VNI};
-use winpool_api::release::FLANNELD;
+use winpool_model::facts::{DEFAULT_VXLAN_PORT, FLANNEL_VNI};
+use winpool_model::release::FLANNELD;
 
 const NAME: &str = "flanneld";
 const NETWORK: &str = "flannel.4096";

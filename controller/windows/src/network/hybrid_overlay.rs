@@ -4,8 +4,8 @@ use super::{Additions, Inputs, proxy};
 use crate::state::{Network, Service, command_line};
 use crate::{kubelet, layout};
 use serde_json::json;
-use winpool_api::facts::DEFAULT_VXLAN_PORT;
-use winpool_api::release::HYBRID_OVERLAY;
+use winpool_model::facts::DEFAULT_VXLAN_PORT;
+use winpool_model::release::HYBRID_OVERLAY;
 
 pub const NAME: &str = "hybrid-overlay-node";
 const NETWORK: &str = "OVNKubernetesHybridOverlayNetwork";

@@ -8,8 +8,8 @@ pub mod proxy;
 use crate::layout;
 use crate::state::{Awaited, File, FirewallRule, Network, Placeholder, Reserved, Service};
 use serde_json::{Value, json};
-use winpool_api::facts::{ClusterFacts, PodNetwork};
 use winpool_api::machine::NodeIdentity;
+use winpool_model::facts::{ClusterFacts, PodNetwork};
 
 /// Where DaemonSets install their plugins, by the convention of Calico and SIG Windows.
 const SHARED_PROGRAMS: &str = r"C:\opt\cni\bin";

@@ -4,7 +4,7 @@ use super::Inputs;
 use crate::layout;
 use crate::state::{File, Network, Placeholder, Service, command_line};
 use serde_json::json;
-use winpool_api::release::KUBE_PROXY;
+use winpool_model::release::KUBE_PROXY;
 
 pub const NAME: &str = "kube-proxy";
 const CONFIG: &str = r"C:\winpool\config\kube-proxy.json";

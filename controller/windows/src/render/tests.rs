@@ -1,10 +1,10 @@
 use super::*;
-use crate::Tuning;
+use crate::LiveConfig;
 use crate::state::{Part, Placeholder};
 use serde_json::{Value, json};
-use winpool_api::facts::{NodeAccess, PodNetwork};
 use winpool_api::platform::PlatformKind;
-use winpool_api::release::{CORE_FILES, CRICTL};
+use winpool_model::facts::{NodeAccess, PodNetwork};
+use winpool_model::release::{CORE_FILES, CRICTL};
 
 struct Given {
     release: Release,
@@ -94,7 +94,7 @@ fn the_revision_of_the_same_inputs_stays() {
         });
         given.node.settings = serde_json::from_value(settings).unwrap();
     });
-    let live = Tuning::new(&elaborate.cluster, &elaborate.node.settings).demands.live;
+    let live = LiveConfig::new(&elaborate.cluster, &elaborate.node.settings).host_requirements.live;
     assert_eq!([elaborate.build.revision, live], ["69bdd1df030541cf", "528749d420f24bfa"]);
 }
 
@@ -103,7 +103,7 @@ fn each_change_is_a_rollout_or_live_or_nothing() {
     let plain = blueprint(|_| ());
     let effect = |change: fn(&mut Given)| {
         let changed = blueprint(change);
-        let live = |of: &Blueprint| Tuning::new(&of.cluster, &of.node.settings).demands.live;
+        let live = |of: &Blueprint| LiveConfig::new(&of.cluster, &of.node.settings).host_requirements.live;
         (changed.build.revision != plain.build.revision, live(&changed) != live(&plain))
     };
     let (nothing, rollout, live) = ((false, false), (true, false), (false, true));
@@ -326,7 +326,7 @@ fn the_logins_of_a_registry_and_its_mirror_can_be_appended_to_containerds_config
         [("docker.io/team".into(), "YQ==".into()), ("m.io:5000".into(), "Yg==".into())].into();
     cluster.registries.mirrors =
         serde_json::from_value(json!([{"source": "docker.io/team", "mirrors": ["m.io:5000/team"]}])).unwrap();
-    let logins = json!(Tuning::new(&cluster, &Default::default()).live.logins);
+    let logins = json!(LiveConfig::new(&cluster, &Default::default()).live.logins);
     let Part::Text(mut text) = state(|_| ()).services[0].files[0].parts[0].clone() else { panic!("no text") };
     for login in logins.as_array().unwrap().iter().filter(|login| login["scope"] == "docker.io/team") {
         text += login["toml"].as_str().unwrap();

@@ -6,8 +6,8 @@ use super::{Bench, records};
 use crate::host::Host;
 use anyhow::{Result, anyhow, ensure};
 use std::time::{Duration, Instant};
-use winpool_api::Note;
-use winpool_ssh::{Credential, Door, Session, Target, UserKey};
+use winpool_model::StatusMessage;
+use winpool_ssh::{Credential, Session, SshConnection, Target, UserKey};
 
 const COMMANDS: usize = 81;
 const POWERSHELL_COMMANDS: usize = 52;
@@ -24,7 +24,7 @@ pub fn seconds(bench: &Bench, host: &Host) -> Result<f64> {
     Ok(seconds)
 }
 
-fn failed(note: Note) -> anyhow::Error {
+fn failed(note: StatusMessage) -> anyhow::Error {
     anyhow!("{note}")
 }
 
@@ -39,7 +39,7 @@ async fn replay(bench: &Bench<'_>, host: &Host) -> Result<f64> {
         host_keys: vec![],
     };
     let began = Instant::now();
-    let session = Session::start(Door::open(&target, None).await.map_err(failed)?).await.map_err(failed)?;
+    let session = Session::start(SshConnection::open(&target, None).await.map_err(failed)?).await.map_err(failed)?;
     for (number, file) in bench.payload.files.iter().enumerate() {
         session.upload(&format!("{FOLDER}/{number}"), tokio::fs::File::open(file).await?).await.map_err(failed)?;
     }

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
-use winpool_api::facts::{ClusterFacts, NodeAccess, NodeFacts, PodNetwork};
 use winpool_api::platform::PlatformKind::{self, Aws, Azure, BareMetal, Gcp, KubeVirt, Metal3};
-use winpool_api::release::ECR_PROVIDER;
+use winpool_model::facts::{ClusterFacts, NodeAccess, NodeFacts, PodNetwork};
+use winpool_model::release::ECR_PROVIDER;
 use winpool_windows::Blueprint;
 use winpool_windows::state::{Part, Placeholder};
 

@@ -4,11 +4,11 @@ use crate::cloud::Cloud;
 use futures::future::join_all;
 use kube::Client;
 use serde_json::json;
-use winpool_api::Reason;
-use winpool_api::hosted::HostedCluster;
 use winpool_api::pool::PoolSpec;
+use winpool_model::Reason;
+use winpool_model::hosted::HostedCluster;
 use winpool_provider::suite::{self, Subject};
-use winpool_provider::{Provider, Wish};
+use winpool_provider::{Provider, ProvisionRequest};
 
 struct Objects<'a> {
     cloud: Cloud<'a>,
@@ -33,10 +33,10 @@ pub async fn run(cloud: Cloud<'_>, client: Client) {
 /// Each has a provider of its own, so only the API server stands between them.
 async fn two_controllers_that_race_for_a_host_never_both_get_it(objects: &Objects<'_>) {
     let (pool, hosted) = (objects.pool(), objects.hosted());
-    let wish = Wish { namespace: suite::NAMESPACE, pool: &pool, hosted: &hosted };
+    let provisioning = ProvisionRequest { namespace: suite::NAMESPACE, pool: &pool, hosted: &hosted };
     let racer = async |number| {
         let provider = objects.provider();
-        let mut machine = suite::machine(&*provider, &wish, &format!("racer-{number}")).await.unwrap();
+        let mut machine = suite::machine(&*provider, &provisioning, &format!("racer-{number}")).await.unwrap();
         machine.spec.pool_name = format!("pool-{number}");
         (suite::create(&*provider, &mut machine, &pool).await.map_err(|why| why.reason), machine)
     };

@@ -4,9 +4,9 @@ use crate::cloud::Cloud;
 use crate::support::Lab;
 use kube::Client;
 use serde_json::{Value, json};
-use winpool_api::hosted::HostedCluster;
 use winpool_api::pool::PoolSpec;
 use winpool_cloud::Fleet;
+use winpool_model::hosted::HostedCluster;
 use winpool_provider::Provider;
 use winpool_provider::suite::Subject;
 

@@ -1,14 +1,14 @@
 //! Metal3 and KubeVirt act with the controller's own rights, in whatever namespace a machine names.
 
 use crate::support::Lab;
-use winpool_api::Reason;
-use winpool_provider::Wish;
+use winpool_model::Reason;
+use winpool_provider::ProvisionRequest;
 use winpool_provider::suite::{self, Subject};
 
 pub async fn a_copy_of_a_machine_in_another_namespace_gets_nothing(lab: &Lab, subject: &dyn Subject) {
     let (provider, pool, hosted) = (subject.provider(), subject.pool(), subject.hosted());
-    let wish = Wish { namespace: suite::NAMESPACE, pool: &pool, hosted: &hosted };
-    let mut machine = suite::machine(&*provider, &wish, "theirs").await.unwrap();
+    let provisioning = ProvisionRequest { namespace: suite::NAMESPACE, pool: &pool, hosted: &hosted };
+    let mut machine = suite::machine(&*provider, &provisioning, "theirs").await.unwrap();
     suite::create(&*provider, &mut machine, &pool).await.unwrap();
 
     let mut copy = machine.clone();

@@ -4,9 +4,10 @@ use super::subjects::Vms;
 use futures::future::join_all;
 use serde_json::{Value, json};
 use std::collections::HashSet;
-use winpool_api::{Note, Reason, WindowsMachine};
+use winpool_api::WindowsMachine;
+use winpool_model::{Reason, StatusMessage};
 use winpool_provider::suite::{self, NAMESPACE, Subject, settled, until};
-use winpool_provider::{Error, Provider, Wish};
+use winpool_provider::{Error, Provider, ProvisionRequest};
 
 pub async fn run(vms: &Vms<'_>) {
     vms.each_windows_version_has_its_image().await;
@@ -22,10 +23,15 @@ pub async fn run(vms: &Vms<'_>) {
 }
 
 impl Vms<'_> {
-    async fn machine(&self, provider: &dyn Provider, change: &Value, name: &str) -> Result<WindowsMachine, Note> {
+    async fn machine(
+        &self,
+        provider: &dyn Provider,
+        change: &Value,
+        name: &str,
+    ) -> Result<WindowsMachine, StatusMessage> {
         suite::machine(
             provider,
-            &Wish { namespace: NAMESPACE, pool: &self.pool_with(change), hosted: &self.hosted() },
+            &ProvisionRequest { namespace: NAMESPACE, pool: &self.pool_with(change), hosted: &self.hosted() },
             name,
         )
         .await
@@ -36,7 +42,7 @@ impl Vms<'_> {
         provider: &dyn Provider,
         change: &Value,
         name: &str,
-    ) -> (WindowsMachine, Result<String, Note>) {
+    ) -> (WindowsMachine, Result<String, StatusMessage>) {
         let mut machine = self.machine(provider, change, name).await.unwrap();
         let outcome = suite::create(provider, &mut machine, &self.pool()).await;
         (machine, outcome)
@@ -77,7 +83,7 @@ impl Vms<'_> {
         let provider = self.provider();
         for outcome in [provider.get(&machine, &id.unwrap()).await.map(drop), provider.delete(&machine, None).await] {
             assert!(
-                matches!(&outcome, Err(Error::Refused(why)) if why.message.contains("111122223333")),
+                matches!(&outcome, Err(Error::Retryable(why)) if why.message.contains("111122223333")),
                 "{outcome:?}"
             );
         }
@@ -109,7 +115,7 @@ impl Vms<'_> {
         let refusal = json!({"reason": why.reason, "message": "", "at": jiff::Timestamp::now(), "count": 1});
         for is_in_doubt in [true, false] {
             let launch = machine.spec.launch.as_mut().unwrap();
-            (launch.is_asked, launch.refusal) = (is_in_doubt, serde_json::from_value(refusal.clone()).unwrap());
+            (launch.create_requested, launch.refusal) = (is_in_doubt, serde_json::from_value(refusal.clone()).unwrap());
             assert_eq!(provider.delete(&machine, None).await.is_err(), is_in_doubt);
         }
     }
@@ -171,7 +177,7 @@ impl Vms<'_> {
         assert!(
             outcomes
                 .iter()
-                .all(|outcome| matches!(outcome, Err(Error::Refused(why)) if why.reason == Reason::Throttled))
+                .all(|outcome| matches!(outcome, Err(Error::Retryable(why)) if why.reason == Reason::Throttled))
         );
         assert_eq!(refused(), before + 1, "neither the SDK nor another machine asks again");
         self.cloud.mend("throttle");
@@ -221,10 +227,10 @@ impl Vms<'_> {
         let provider = self.provider();
         let (machine, id) = self.launched(&*provider, &json!({}), "lagging").await;
         assert!(
-            matches!(provider.get(&machine, &id.unwrap()).await, Err(Error::Refused(why)) if !why.reason.is_trouble())
+            matches!(provider.get(&machine, &id.unwrap()).await, Err(Error::Retryable(why)) if !why.reason.needs_attention())
         );
         assert!(
-            matches!(self.provider().delete(&machine, None).await, Err(Error::Refused(why)) if why.reason == Reason::Cleaning)
+            matches!(self.provider().delete(&machine, None).await, Err(Error::Retryable(why)) if why.reason == Reason::Cleaning)
         );
         self.cloud.mend("lag");
         settled(async || provider.delete(&machine, None).await).await.unwrap();

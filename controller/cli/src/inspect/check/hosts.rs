@@ -3,9 +3,10 @@
 use crate::inspect::findings::{Finding, Outcome, Verdict};
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
-use winpool_api::facts::Demands;
-use winpool_api::{Note, Reason, WindowsHost, WindowsNodePool};
+use winpool_api::{WindowsHost, WindowsNodePool};
 use winpool_bare_metal::free_hosts;
+use winpool_model::facts::HostRequirements;
+use winpool_model::{Reason, StatusMessage};
 use winpool_reconcile::onlooker::{Objects, Onlooker};
 
 const AT_ONCE: usize = 16;
@@ -14,7 +15,7 @@ pub async fn check(
     onlooker: &Onlooker,
     objects: &Objects,
     pool: &WindowsNodePool,
-    demands: Option<&Demands>,
+    host_requirements: Option<&HostRequirements>,
     is_thorough: bool,
 ) -> Vec<Finding> {
     let name = pool.name_any();
@@ -23,13 +24,13 @@ pub async fn check(
         Err(fault) => return vec![Verdict::Failed.noting(&fault).of(&name, "hosts")],
     };
     // What the controller saw counts for more, since this machine may have no way to the hosts.
-    let look = async |(host, obstacle): (&WindowsHost, Option<Note>)| {
+    let look = async |(host, obstacle): (&WindowsHost, Option<StatusMessage>)| {
         let reason = obstacle.as_ref().map(|note| note.reason);
         let is_left_alone = matches!(reason, Some(Reason::InsufficientHosts | Reason::PoweredOff | Reason::Cleaning));
         if reason != Some(Reason::Inspecting) && (is_left_alone || !is_thorough) {
             return (host.name_any(), obstacle);
         }
-        let (inspected, unmet) = onlooker.inspect(host, demands).await;
+        let (inspected, unmet) = onlooker.inspect(host, host_requirements).await;
         let obstacle = free_hosts(&[inspected], &pool.spec).ok().and_then(|mut only| only.pop()?.1);
         (host.name_any(), obstacle.or(unmet).map(|note| note.about("Tried from here")))
     };
@@ -37,7 +38,8 @@ pub async fn check(
 
     let own = objects.machines.iter().filter(|machine| machine.spec.pool_name == name && !machine.is_deleting());
     let held = own.filter(|machine| machine.spec.instance_id.is_some()).count();
-    let is_usable = |obstacle: &Option<Note>| obstacle.as_ref().is_none_or(|note| note.reason == Reason::PoweredOff);
+    let is_usable =
+        |obstacle: &Option<StatusMessage>| obstacle.as_ref().is_none_or(|note| note.reason == Reason::PoweredOff);
     let count = count(pool, held, seen.iter().filter(|(_, obstacle)| is_usable(obstacle)).count());
     let unusable = seen.iter().filter_map(|(host, obstacle)| {
         Some(Verdict::Warning.noting(obstacle.as_ref()?).of(&name, &format!("host/{host}")))
@@ -50,7 +52,7 @@ fn count(pool: &WindowsNodePool, held: usize, usable: usize) -> Outcome {
     let range = spec.auto_scaling.as_ref().map(|scaling| (scaling.min.into(), scaling.max.into()));
     let (least, most): (usize, usize) = range.unwrap_or((spec.wanted(), spec.wanted()));
     let tally = format!("It needs {}, and holds {held}. Free and fit: {usable}.", least + spares);
-    let short = |remedy: &str| Reason::InsufficientHosts.note(format!("{tally} {remedy}"));
+    let short = |remedy: &str| Reason::InsufficientHosts.message(format!("{tally} {remedy}"));
     if held + usable < least + spares {
         Verdict::Failed.noting(&short("Add or mend hosts, widen hostSelector, or ask for fewer."))
     } else if held + usable < most {

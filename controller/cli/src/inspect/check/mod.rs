@@ -13,8 +13,8 @@ use anyhow::Result;
 use clap::Args;
 use kube::ResourceExt;
 use std::path::PathBuf;
-use winpool_api::Reason;
 use winpool_api::platform::PlatformKind;
+use winpool_model::Reason;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -52,7 +52,9 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<bool> {
         let review = onlooker.review(pool, options.thorough).await;
         all.extend(review::outcomes(&review, options.thorough).map(|(check, found)| found.of(&pool.name_any(), check)));
         if pool.spec.platform.kind == PlatformKind::BareMetal {
-            all.extend(hosts::check(&onlooker, &edit.after, pool, review.demands.as_ref(), options.thorough).await);
+            all.extend(
+                hosts::check(&onlooker, &edit.after, pool, review.host_requirements.as_ref(), options.thorough).await,
+            );
         }
     }
     let passed = findings::print(&all, options.output)?;

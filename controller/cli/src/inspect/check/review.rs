@@ -1,13 +1,13 @@
 //! A pool's review, in words.
 
 use crate::inspect::findings::{Outcome, Verdict};
-use winpool_api::Note;
-use winpool_api::facts::PodNetwork;
 use winpool_api::launch::Launch;
 use winpool_api::release::Release;
+use winpool_model::StatusMessage;
+use winpool_model::facts::PodNetwork;
 use winpool_reconcile::onlooker::{Network, Review};
 
-fn judge<T>(part: Option<&Result<T, Note>>, describe: impl FnOnce(&T) -> Outcome) -> Outcome {
+fn judge<T>(part: Option<&Result<T, StatusMessage>>, describe: impl FnOnce(&T) -> Outcome) -> Outcome {
     match part {
         Some(Ok(found)) => describe(found),
         Some(Err(fault)) => Verdict::Failed.noting(fault),

@@ -18,7 +18,8 @@ use report::{Effect, Field, Machine, Other, Pool, Report};
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::path::PathBuf;
-use winpool_api::{Reason, WindowsNodePool, condition, keys};
+use winpool_api::{WindowsNodePool, keys};
+use winpool_model::{Reason, condition};
 use winpool_reconcile::onlooker::{Footprint, Onlooker, Outlook};
 
 #[derive(Args)]

@@ -10,7 +10,7 @@ const MAX_MIB: u64 = 4;
 
 pub struct Document {
     /// Its file and line.
-    pub place: String,
+    pub location: String,
     pub kind: String,
     pub name: String,
     pub object: Value,
@@ -36,13 +36,13 @@ pub fn parse(file: &str, text: &str) -> Result<Vec<Document>> {
     })?;
     let mut documents = Vec::new();
     for Spanned { value, defined, .. } in parsed.into_iter().filter(|found| !found.value.is_null()) {
-        let place = format!("{file}, line {}", defined.line());
+        let location = format!("{file}, line {}", defined.line());
         for object in value["items"].as_array().cloned().unwrap_or(vec![value.clone()]) {
             let (Some(kind), Some(name)) = (object["kind"].as_str(), object["metadata"]["name"].as_str()) else {
-                bail!("{place}: this is no Kubernetes object: give it a kind and a metadata.name");
+                bail!("{location}: this is no Kubernetes object: give it a kind and a metadata.name");
             };
             documents.push(Document {
-                place: place.clone(),
+                location: location.clone(),
                 kind: kind.into(),
                 name: name.into(),
                 object: object.clone(),

@@ -37,21 +37,23 @@ impl Edit {
         let before = management.objects().await?;
         let mut after = before.clone();
         for document in &documents {
-            let Document { place, kind, name, .. } = document;
+            let Document { location, kind, name, .. } = document;
             match kind.as_str() {
                 "WindowsNodePool" => apply(&management, document, &mut after.pools).await,
                 "WindowsHost" => apply(&management, document, &mut after.hosts).await,
                 "WindowsRelease" => apply(&management, document, &mut after.releases).await,
                 "WindowsCluster" => apply(&management, document, &mut after.settings).await,
                 _ if document.object["apiVersion"].as_str().is_some_and(|it| it.starts_with("winpool.io/")) => {
-                    bail!("{place}: the kinds are WindowsNodePool, WindowsHost, WindowsRelease and WindowsCluster")
+                    bail!("{location}: the kinds are WindowsNodePool, WindowsHost, WindowsRelease and WindowsCluster")
                 }
                 _ => {
-                    terminal::say(format_args!("warning: {place}: the {kind} {name} counts as it is in the cluster"));
+                    terminal::say(format_args!(
+                        "warning: {location}: the {kind} {name} counts as it is in the cluster"
+                    ));
                     continue;
                 }
             }
-            .with_context(|| format!("{place}: the {kind} {name}"))?;
+            .with_context(|| format!("{location}: the {kind} {name}"))?;
         }
         Ok(Self { management, before, after, documents })
     }
@@ -78,7 +80,7 @@ fn namespace(documents: &[Document], given: Option<&str>) -> Result<Option<Strin
     for document in documents {
         let own = document.object["metadata"]["namespace"].as_str();
         if let Some((own, other)) = own.zip(chosen).filter(|(own, other)| own != other) {
-            bail!(Usage(format!("{}: the namespace is {own}, and not {other}: give one at a time", document.place)));
+            bail!(Usage(format!("{}: the namespace is {own}, and not {other}: give one at a time", document.location)));
         }
         chosen = chosen.or(own);
     }

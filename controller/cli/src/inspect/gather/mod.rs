@@ -151,7 +151,7 @@ async fn add_controller(contents: &mut Contents, api: Api<Pod>) {
 }
 
 async fn add_logs(contents: &mut Contents, onlooker: &Onlooker, mut machines: Vec<&WindowsMachine>, options: &Options) {
-    machines.retain(|machine| machine.spec.instance_id.is_some() && machine.spec.sleep.is_none());
+    machines.retain(|machine| machine.spec.instance_id.is_some() && machine.spec.power_state.is_none());
     machines
         .sort_by_key(|machine| machine.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Ready")));
     if machines.len() > options.machines {

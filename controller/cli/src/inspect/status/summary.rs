@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use serde::Serialize;
-use winpool_api::{Note, Reason, WindowsMachine, WindowsNodePool, condition};
+use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::{Reason, StatusMessage, condition};
 use winpool_plan::progress;
 
 /// Conditions that can ask for a person while the pool or the machine is Ready.
@@ -91,9 +92,9 @@ impl Summary {
 fn remarks(conditions: &[Condition], main: &[&str]) -> Vec<Remark> {
     let against = |kind: &&str| {
         let found = condition::find(conditions, kind).filter(|found| found.status == "False")?;
-        let reason = Note::of(found).map(|note| note.reason);
+        let reason = StatusMessage::of(found).map(|note| note.reason);
         let is_told = !matches!(reason, Some(Reason::AsExpected | Reason::MonitoringDisabled | Reason::Spare));
-        let needs_attention = reason.is_none_or(Reason::is_trouble);
+        let needs_attention = reason.is_none_or(Reason::needs_attention);
         (is_told && !found.message.is_empty()).then(|| Remark {
             reason: found.reason.clone(),
             message: found.message.clone(),

@@ -12,7 +12,7 @@ pub const GREETING: &str = "Started HTTP server";
 const PORT: u16 = 8080;
 
 #[derive(Clone, Copy)]
-pub enum Place<'a> {
+pub enum Placement<'a> {
     Linux,
     /// A node, with its pool's taints.
     Windows(&'a str, &'a [Taint]),
@@ -34,29 +34,29 @@ pub fn server_url(host: &str) -> String {
     format!("http://{host}:{PORT}/hostname")
 }
 
-pub fn server(name: &str, place: Place, image: &str) -> Value {
-    pod(name, place, image, vec![json!({"name": SERVER, "args": ["netexec", format!("--http-port={PORT}")]})])
+pub fn server(name: &str, placement: Placement, image: &str) -> Value {
+    pod(name, placement, image, vec![json!({"name": SERVER, "args": ["netexec", format!("--http-port={PORT}")]})])
 }
 
 /// A container for each request, which its kubelet restarts until it has had an answer.
-pub fn client(name: &str, place: Place, image: &str, requests: &[(&str, String)]) -> Value {
+pub fn client(name: &str, placement: Placement, image: &str, requests: &[(&str, String)]) -> Value {
     let container = |(check, url): &(&str, String)| {
-        let curl = if matches!(place, Place::Linux) { "curl" } else { "curl.exe" };
+        let curl = if matches!(placement, Placement::Linux) { "curl" } else { "curl.exe" };
         // Any answer of the API server shows the way to it, and a mere connection might have ended at the node's relay.
         let mode = if url.starts_with("https:") { "--insecure" } else { "--fail" };
         json!({"name": check, "command": [curl, "--silent", "--show-error", "--max-time", "10", mode, url]})
     };
-    pod(name, place, image, requests.iter().map(container).collect())
+    pod(name, placement, image, requests.iter().map(container).collect())
 }
 
-fn pod(name: &str, place: Place, image: &str, mut containers: Vec<Value>) -> Value {
-    let mut spec = match place {
-        Place::Linux => json!({
+fn pod(name: &str, placement: Placement, image: &str, mut containers: Vec<Value>) -> Value {
+    let mut spec = match placement {
+        Placement::Linux => json!({
             "os": {"name": "linux"},
             "nodeSelector": {"kubernetes.io/os": "linux"},
             "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
         }),
-        Place::Windows(node, taints) => {
+        Placement::Windows(node, taints) => {
             let tolerate = |taint: &Taint| json!({"key": taint.key, "operator": "Exists", "effect": taint.effect});
             let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
             json!({
@@ -70,7 +70,7 @@ fn pod(name: &str, place: Place, image: &str, mut containers: Vec<Value>) -> Val
     for container in &mut containers {
         container["image"] = image.into();
         container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
-        if matches!(place, Place::Linux) {
+        if matches!(placement, Placement::Linux) {
             container["securityContext"] =
                 json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
         }

@@ -1,6 +1,6 @@
 //! Runs the servers, and then the requests to them, in a namespace of their own.
 
-use super::pods::{self, Place};
+use super::pods::{self, Placement};
 use super::probes::{self, Probe, Server};
 use super::reading::{self, Reading};
 use crate::inspect::findings::{Finding, Outcome, Verdict};
@@ -43,29 +43,30 @@ impl Trial<'_> {
     pub async fn run(&self, nodes: &[&str]) -> Result<Vec<Finding>> {
         self.create::<ServiceAccount>(json!({"metadata": {"name": pods::ACCOUNT}})).await?;
         let windows =
-            nodes.iter().zip(1..).map(|(node, n)| (format!("windows-{n}"), Place::Windows(node, self.taints)));
-        let places: Vec<_> = [(LINUX.to_string(), Place::Linux)].into_iter().chain(windows).collect();
-        let servers = self.start_servers(&places).await?;
+            nodes.iter().zip(1..).map(|(node, n)| (format!("windows-{n}"), Placement::Windows(node, self.taints)));
+        let placements: Vec<_> = [(LINUX.to_string(), Placement::Linux)].into_iter().chain(windows).collect();
+        let servers = self.start_servers(&placements).await?;
         let linux = servers.first().and_then(|server| server.as_ref().ok());
 
         terminal::say("Sending requests.");
         let mut asked = Vec::new();
-        for ((name, place), server) in places.iter().zip(&servers) {
-            asked.push(match (place, server) {
-                (Place::Windows(..), Ok(own)) => self.start_clients(name, *place, own, linux).await?,
+        for ((name, placement), server) in placements.iter().zip(&servers) {
+            asked.push(match (placement, server) {
+                (Placement::Windows(..), Ok(own)) => self.start_clients(name, *placement, own, linux).await?,
                 _ => vec![],
             });
         }
         let answer_to = |pods: &Pods, name: &str, probe: &Probe| {
             read(pods, &client_name(name, probe.is_from_linux), |pod| reading::request(pod, probe.check))
         };
-        let all = || places.iter().zip(&asked).flat_map(|((name, _), probes)| probes.iter().map(move |it| (name, it)));
+        let all =
+            || placements.iter().zip(&asked).flat_map(|((name, _), probes)| probes.iter().map(move |it| (name, it)));
         let is_done = |pods: &Pods| all().all(|(name, it)| it.url.is_none() || answer_to(pods, name, it).is_final());
         let pods = self.wait(is_done).await?;
 
         let mut findings = Vec::new();
-        for (((name, place), server), probes) in places.iter().zip(&servers).zip(&asked) {
-            let subject = if let Place::Windows(node, _) = place { node } else { LINUX };
+        for (((name, placement), server), probes) in placements.iter().zip(&servers).zip(&asked) {
+            let subject = if let Placement::Windows(node, _) = placement { node } else { LINUX };
             findings.push(self.judge_server(name, server).await.of(subject, "pod"));
             if !probes.is_empty() {
                 findings.push(self.judge_logs(name).await.of(subject, "logs"));
@@ -95,36 +96,36 @@ impl Trial<'_> {
         }
     }
 
-    async fn start_servers(&self, places: &[(String, Place<'_>)]) -> Result<Vec<Result<Server, String>>> {
+    async fn start_servers(&self, placements: &[(String, Placement<'_>)]) -> Result<Vec<Result<Server, String>>> {
         let mut addresses = Vec::new();
-        for (name, place) in places {
+        for (name, placement) in placements {
             let service: Service = self.create(pods::service(name, name, false)).await?;
             addresses.push(service.spec.and_then(|spec| spec.cluster_ip).unwrap_or_default());
             self.create::<Service>(pods::service(&format!("{name}-pod"), name, true)).await?;
-            self.create::<Pod>(pods::server(name, *place, self.image)).await?;
+            self.create::<Pod>(pods::server(name, *placement, self.image)).await?;
         }
         let pods =
-            self.wait(|pods| places.iter().all(|(name, _)| read(pods, name, reading::server).is_final())).await?;
+            self.wait(|pods| placements.iter().all(|(name, _)| read(pods, name, reading::server).is_final())).await?;
         let server = |((name, _), service_address): (&(String, _), String)| {
             read(&pods, name, reading::server).at_the_end().map(|address| Server { address, service_address })
         };
-        Ok(places.iter().zip(addresses).map(server).collect())
+        Ok(placements.iter().zip(addresses).map(server).collect())
     }
 
     async fn start_clients(
         &self,
         name: &str,
-        place: Place<'_>,
+        placement: Placement<'_>,
         own: &Server,
         linux: Option<&Server>,
     ) -> Result<Vec<Probe>> {
         let probes =
             probes::all(own, &format!("{name}-pod.{}.svc.{}", self.namespace, self.domain), linux, self.domain);
-        for (is_from_linux, place) in [(false, place), (true, Place::Linux)] {
+        for (is_from_linux, placement) in [(false, placement), (true, Placement::Linux)] {
             let from_here = probes.iter().filter(|probe| probe.is_from_linux == is_from_linux);
             let requests: Vec<_> = from_here.filter_map(|probe| Some((probe.check, probe.url.clone()?))).collect();
             if !requests.is_empty() {
-                self.create::<Pod>(pods::client(&client_name(name, is_from_linux), place, self.image, &requests))
+                self.create::<Pod>(pods::client(&client_name(name, is_from_linux), placement, self.image, &requests))
                     .await?;
             }
         }

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::num::NonZeroU16;
-use winpool_api::{WindowsHost, WindowsNodePool, address};
+use winpool_api::{WindowsHost, WindowsNodePool};
+use winpool_model::address;
 
 /// On each host, with the pool's name, so that the pool selects these hosts and no others.
 const LABEL: &str = "winpool.io/imported-for";
@@ -24,7 +25,10 @@ pub fn build(found: Found, options: &Options, namespace: Option<&str>) -> Result
     let pool_name = options.pool.clone().unwrap_or_else(|| format!("{}-windows", options.cluster));
     let spelled = if options.os_taint.is_none() { os_taint(&hosts)? } else { None };
     notes.extend(spelled.map(|taint| {
-        format!("The nodes get the taint os={}:NoSchedule, as in {}. --os-taint changes that.", taint.text, taint.place)
+        format!(
+            "The nodes get the taint os={}:NoSchedule, as in {}. --os-taint changes that.",
+            taint.text, taint.location
+        )
     }));
     let spec = json!({
         "clusterName": options.cluster,
@@ -46,8 +50,12 @@ pub fn build(found: Found, options: &Options, namespace: Option<&str>) -> Result
         let (name, address) = (object_name(&host.name), address(&host.address)?);
         let port = host.port.as_ref().map(port).transpose()?.filter(|port| *port != SSH_PORT);
         for key in [("name", name.clone(), None), ("address", address.clone(), port)] {
-            if let Some(first) = seen.insert(key.clone(), &host.place) {
-                bail!("{}: this host has the same {} as the one in {first}: change or remove one", host.place, key.0);
+            if let Some(first) = seen.insert(key.clone(), &host.location) {
+                bail!(
+                    "{}: this host has the same {} as the one in {first}: change or remove one",
+                    host.location,
+                    key.0
+                );
             }
         }
         let user = match &options.user {
@@ -64,8 +72,8 @@ pub fn build(found: Found, options: &Options, namespace: Option<&str>) -> Result
         });
         let object = objects::new::<WindowsHost>(metadata, spec);
         checker.check(&object).map_err(|fault| {
-            let place = if fault.starts_with("spec.address") { &host.address.place } else { &host.place };
-            anyhow!("{place}: {fault}")
+            let location = if fault.starts_with("spec.address") { &host.address.location } else { &host.location };
+            anyhow!("{location}: {fault}")
         })?;
         all.push(object);
     }
@@ -82,7 +90,11 @@ fn os_taint(hosts: &[Host]) -> Result<Option<&Located>> {
     let mut taints = hosts.iter().filter_map(|host| host.os_taint.as_ref());
     let Some(first) = taints.next() else { return Ok(None) };
     if let Some(other) = taints.find(|other| other.text != first.text) {
-        bail!("{}: the os taint is spelled differently in {}: choose one with --os-taint", other.place, first.place);
+        bail!(
+            "{}: the os taint is spelled differently in {}: choose one with --os-taint",
+            other.location,
+            first.location
+        );
     }
     Ok(Some(first))
 }
@@ -94,33 +106,33 @@ fn object_name(name: &str) -> String {
 }
 
 fn literal<'a>(value: &'a Located, remedy: &str) -> Result<&'a str> {
-    let (text, place) = (value.text.trim(), &value.place);
+    let (text, location) = (value.text.trim(), &value.location);
     let is_computed = ["{{", "{%", "$ANSIBLE_VAULT"].iter().any(|mark| text.contains(mark));
-    ensure!(!is_computed, "{place}: templates and vaults are not read: {remedy}");
-    ensure!(!text.contains(char::REPLACEMENT_CHARACTER), "{place}: this is not UTF-8: save the file as UTF-8");
+    ensure!(!is_computed, "{location}: templates and vaults are not read: {remedy}");
+    ensure!(!text.contains(char::REPLACEMENT_CHARACTER), "{location}: this is not UTF-8: save the file as UTF-8");
     Ok(text)
 }
 
 fn address(value: &Located) -> Result<String> {
-    let (text, place) = (literal(value, "write the address itself")?, &value.place);
+    let (text, location) = (literal(value, "write the address itself")?, &value.location);
     if let Ok(ip) = text.parse::<IpAddr>() {
-        ensure!(!address::is_forbidden(ip), "{place}: winpool never dials such an address: give the host's own");
+        ensure!(!address::is_forbidden(ip), "{location}: winpool never dials such an address: give the host's own");
     } else {
         let is_numeric = text.chars().all(|c| c.is_ascii_digit() || c == '.');
-        ensure!(!is_numeric, "{place}: write the address as four numbers up to 255, without leading zeros");
+        ensure!(!is_numeric, "{location}: write the address as four numbers up to 255, without leading zeros");
     }
     Ok(text.to_ascii_lowercase())
 }
 
 fn port(value: &Located) -> Result<u16> {
     let port = literal(value, "write the port itself")?.parse().ok().map(NonZeroU16::get);
-    port.with_context(|| format!("{}: the port must be a number from 1 to 65535", value.place))
+    port.with_context(|| format!("{}: the port must be a number from 1 to 65535", value.location))
 }
 
 /// Windows forbids these characters in a name, so one of them means that something else, such as a password, follows.
 fn user(value: &Located) -> Result<&str> {
     let text = literal(value, "write the user itself, or give --user")?;
     let is_name = !text.is_empty() && !text.contains(|c: char| c.is_control() || "\"/[]:;|=,+*?<>".contains(c));
-    ensure!(is_name, "{}: give the user's name and nothing else, or give --user", value.place);
+    ensure!(is_name, "{}: give the user's name and nothing else, or give --user", value.location);
     Ok(text)
 }

@@ -15,7 +15,7 @@ use crate::terminal::{self, Usage};
 use ansible::{Inventory, Owner};
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use source::{Located, Place, Source};
+use source::{Located, Source, SourceLocation};
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -57,7 +57,7 @@ pub struct Options {
 /// A machine as its old installer knew it.
 struct Host {
     name: String,
-    place: Place,
+    location: SourceLocation,
     address: Located,
     port: Option<Located>,
     user: Option<Located>,
@@ -91,7 +91,7 @@ fn find(source: &Source, groups: &[String], beside: impl FnMut(Owner) -> Result<
         match &documents[..] {
             [] => {}
             [document] => ansible::tree::read(document, &mut inventory)?,
-            [_, second, ..] => bail!("{}: an inventory is one YAML document: remove the --- above", second.place),
+            [_, second, ..] => bail!("{}: an inventory is one YAML document: remove the --- above", second.location),
         }
     } else {
         ansible::ini::read(source, &mut inventory)?;

@@ -9,7 +9,7 @@ pub struct Source {
 }
 
 #[derive(Clone)]
-pub struct Place {
+pub struct SourceLocation {
     file: Rc<str>,
     line: u64,
 }
@@ -18,7 +18,7 @@ pub struct Place {
 #[derive(Clone)]
 pub struct Located {
     pub text: String,
-    pub place: Place,
+    pub location: SourceLocation,
 }
 
 impl Source {
@@ -28,15 +28,15 @@ impl Source {
         Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") }
     }
 
-    pub fn place(&self, line: u64) -> Place {
-        Place { file: self.name.clone(), line }
+    pub fn location(&self, line: u64) -> SourceLocation {
+        SourceLocation { file: self.name.clone(), line }
     }
 
     /// Trimmed, and without blank lines and comments.
-    pub fn lines(&self) -> impl Iterator<Item = (Place, &str)> {
+    pub fn lines(&self) -> impl Iterator<Item = (SourceLocation, &str)> {
         let lines = (1..).zip(self.text.lines().map(str::trim));
         let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with(['#', ';']));
-        lines.map(|(number, line)| (self.place(number), line))
+        lines.map(|(number, line)| (self.location(number), line))
     }
 
     /// By the first line, since inventories often have no extension. In INI a colon is followed by a port.
@@ -50,13 +50,13 @@ impl Source {
     }
 }
 
-impl Place {
+impl SourceLocation {
     pub fn holds(&self, text: impl Into<String>) -> Located {
-        Located { text: text.into(), place: self.clone() }
+        Located { text: text.into(), location: self.clone() }
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for SourceLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, line {}", self.file, self.line)
     }

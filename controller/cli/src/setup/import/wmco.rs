@@ -25,10 +25,10 @@ pub fn read(source: &Source, documents: &[Node]) -> Result<Found> {
     let map = match maps[..] {
         [] => bail!("{} has no ConfigMap {NAME}: export it with oc get configmap {NAME} -o yaml", source.name),
         [map] => map,
-        [_, second, ..] => bail!("{}: this is a second ConfigMap {NAME}: import one at a time", second.place),
+        [_, second, ..] => bail!("{}: this is a second ConfigMap {NAME}: import one at a time", second.location),
     };
     let entries = map.get("data").and_then(Node::entries).unwrap_or_default();
-    ensure!(!entries.is_empty(), "{}: the ConfigMap has no hosts: its data needs ADDRESS: username=USER", map.place);
+    ensure!(!entries.is_empty(), "{}: the ConfigMap has no hosts: its data needs ADDRESS: username=USER", map.location);
     let hosts = entries.iter().map(|(address, entry)| host(address, entry)).collect::<Result<_>>()?;
     Ok(Found { hosts, notes: vec![] })
 }
@@ -37,13 +37,13 @@ fn host(address: &Located, entry: &Node) -> Result<Host> {
     let pair = entry.text().and_then(|text| text.split_once('='));
     let (_, user) = pair
         .filter(|(key, _)| key.trim().eq_ignore_ascii_case("username"))
-        .with_context(|| format!("{}: write the entry as ADDRESS: username=USER", address.place))?;
+        .with_context(|| format!("{}: write the entry as ADDRESS: username=USER", address.location))?;
     Ok(Host {
         name: address.text.clone(),
-        place: address.place.clone(),
+        location: address.location.clone(),
         address: address.clone(),
         port: None,
-        user: Some(address.place.holds(user)),
+        user: Some(address.location.holds(user)),
         os_taint: None,
     })
 }

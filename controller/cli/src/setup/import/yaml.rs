@@ -1,12 +1,12 @@
 //! YAML as a tree of texts that know their lines.
 
-use super::source::{Located, Place, Source};
+use super::source::{Located, Source, SourceLocation};
 use anyhow::{Result, anyhow};
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{Error, Spanned};
 
 pub struct Node {
-    pub place: Place,
+    pub location: SourceLocation,
     pub content: Content,
 }
 
@@ -50,7 +50,7 @@ pub fn parse(source: &Source) -> Result<Vec<Node>> {
             }
             _ => "this is not valid YAML: look for a tab, an odd space, a wrong indent or an open quote, here and just above",
         };
-        anyhow!("{}: {fault}", source.place(error.location().map_or(1, |location| location.line())))
+        anyhow!("{}: {fault}", source.location(error.location().map_or(1, |location| location.line())))
     })?;
     let nodes = documents.into_iter().map(|document| locate(document, source));
     Ok(nodes.filter(|node| !matches!(node.content, Content::Empty)).collect())
@@ -62,11 +62,11 @@ fn locate(raw: Spanned<Raw>, source: &Source) -> Node {
         Raw::Text(text) => Content::Text(text),
         Raw::List(items) => Content::List(items.into_iter().map(|item| locate(item, source)).collect()),
         Raw::Map(entries) => {
-            let key = |key: Spanned<String>| source.place(key.defined.line()).holds(key.value);
+            let key = |key: Spanned<String>| source.location(key.defined.line()).holds(key.value);
             Content::Map(entries.into_iter().map(|(name, value)| (key(name), locate(value, source))).collect())
         }
     };
-    Node { place: source.place(raw.defined.line()), content }
+    Node { location: source.location(raw.defined.line()), content }
 }
 
 enum Raw {

@@ -82,7 +82,7 @@ fn a_node_or_a_spare_of_another_windows_is_no_room_for_a_pod() {
         world.deploy("windows-2022", "1");
         world.decide(0);
         world.decide(1);
-        let [promoted @ .., Intent::Create { host, .. }] = &world.ledger.intents[..] else { panic!("no machine") };
+        let [promoted @ .., Intent::Create { host, .. }] = &world.state.intents[..] else { panic!("no machine") };
         assert_eq!(*host, Some(kind(Server2019, 4)));
         assert_eq!(promoted, Vec::from_iter(is_spare.then(|| Intent::Promote { name: "a".into() })));
     }

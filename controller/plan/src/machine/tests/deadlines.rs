@@ -17,7 +17,7 @@ fn dying_at(step: Verb) -> World {
         (world.node, world.renewed) = (Some(node_of(&world.machine, "v1.34.3")), 1);
     }
     assert_eq!(world.run().step, Step::Call(step));
-    (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.note("")));
+    (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.message("")));
     if world.node.is_some() {
         set_node(&mut world, "Unknown", true);
     }
@@ -68,8 +68,8 @@ fn a_node_that_may_have_joined_and_a_fault_that_is_not_the_hosts_are_waited_for(
         |world| set_node(world, "True", true),
         |world| set_node(world, "Unknown", false),
         |world| world.machine.spec.running = Some(build("old")),
-        |world| world.outage = Some(Reason::HostedApiUnreachable.note("")),
-        |world| world.trouble = Some(Reason::JumpHostFailed.note("")),
+        |world| world.outage = Some(Reason::HostedApiUnreachable.message("")),
+        |world| world.trouble = Some(Reason::JumpHostFailed.message("")),
     ];
     for (index, change) in changes.into_iter().enumerate() {
         let mut world = World { now: 120, ..dying_at(Verb::Commit) };
@@ -83,5 +83,5 @@ fn a_vm_that_dies_while_it_joins_is_in_trouble_from_the_timeout_on() {
     let mut world = World { now: 119, ..dying_at(Verb::Watch).on_vm() };
     assert_eq!(world.run().note.reason, Reason::Joining);
     world.now = 120;
-    assert_eq!(world.run(), Step::Call(Verb::Watch).saying(Reason::HostUnreachable.note("")));
+    assert_eq!(world.run(), Step::Call(Verb::Watch).saying(Reason::HostUnreachable.message("")));
 }

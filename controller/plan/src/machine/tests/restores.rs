@@ -1,5 +1,5 @@
 use super::*;
-use winpool_api::machine::Sleep;
+use winpool_api::machine::PowerState;
 
 /// Its host has committed to what the pool wants.
 fn ahead() -> World {
@@ -16,13 +16,13 @@ fn however_old_its_record_it_comes_to_rest_without_a_drain_or_a_switch() {
         |spec| spec.running = None,
         |spec| (spec.running, spec.change) = (None, Some(Change::to(&build("new")))),
         |spec| (spec.running, spec.node) = (None, None),
-        |spec| (spec.running, spec.is_spare, spec.sleep) = (None, true, Some(Sleep::Stopped)),
+        |spec| (spec.running, spec.is_spare, spec.power_state) = (None, true, Some(PowerState::Stopped)),
     ];
     for (index, stage) in stages.into_iter().enumerate() {
         let mut world = ahead();
         world.report.as_mut().unwrap().free_bytes = 0;
         stage(&mut world.machine.spec);
-        assert_eq!(world.run(), Step::Rest.saying(Reason::AsExpected.note("")), "{index}");
+        assert_eq!(world.run(), Step::Rest.saying(Reason::AsExpected.message("")), "{index}");
         let spec = &world.machine.spec;
         assert_eq!((&spec.running, &spec.node), (&Some(build("new")), &machine("a", None).spec.node), "{index}");
         assert!(!spec.is_spare && !world.is_cordoned(), "{index}");
@@ -31,14 +31,15 @@ fn however_old_its_record_it_comes_to_rest_without_a_drain_or_a_switch() {
 
 #[test]
 fn a_stray_waits_for_its_own_host_and_keeps_it_when_that_is_silent() {
-    let stray = Stray { node: "a".into(), is_ready: true, name: "a".into(), token: "token".into(), instance_id: None };
-    let mut world = World { stray: Some(stray.clone()), ..World::claimed() };
+    let unadopted =
+        UnadoptedNode { node: "a".into(), is_ready: true, name: "a".into(), nonce: "token".into(), instance_id: None };
+    let mut world = World { unadopted: Some(unadopted.clone()), ..World::claimed() };
     world.machine.spec.instance_id = None;
     assert_eq!(world.run().note.reason, Reason::HostLost);
-    world.stray = Some(Stray { instance_id: Some("a".into()), ..stray });
+    world.unadopted = Some(UnadoptedNode { instance_id: Some("a".into()), ..unadopted });
     assert_eq!(world.run().step, Step::Provision);
     world.machine.spec.instance_id = Some("a".into());
-    (world.report, world.trouble, world.now) = (None, Some(Reason::HostUnreachable.note("")), 600);
+    (world.report, world.trouble, world.now) = (None, Some(Reason::HostUnreachable.message("")), 600);
     assert_eq!(world.run().step, Step::Call(Verb::Inspect));
 }
 
@@ -47,7 +48,7 @@ fn one_that_has_left_since_goes_only_once_both_its_node_and_its_install_are_know
     let mut world = World::serving();
     world.install().owner = "clusters/next/token".into();
     assert_eq!(world.run().step, Step::Wait);
-    (world.node, world.outage) = (None, Some(Reason::HostedApiUnreachable.note("")));
+    (world.node, world.outage) = (None, Some(Reason::HostedApiUnreachable.message("")));
     assert_eq!(world.run().step, Step::Wait);
     world.outage = None;
     assert_eq!(world.run().step, Step::Retire);

@@ -1,12 +1,13 @@
 use super::*;
 use winpool_api::launch::Template;
+use winpool_model::launch::LaunchExt;
 
 impl World {
     /// The machine is a VM in the zone "a" of two, launched at second 0.
     pub(super) fn on_vm(mut self) -> Self {
         let mut launch = Launch {
-            template: Template { places: vec!["a".into(), "b".into()], ..Default::default() },
-            place: "a".into(),
+            template: Template { failure_domains: vec!["a".into(), "b".into()], ..Default::default() },
+            failure_domain: "a".into(),
             key_secret: "old".into(),
             public_key: "old key".into(),
             host_key: Some("pinned".into()),
@@ -31,15 +32,15 @@ impl World {
     }
 
     /// The second, attempt and place of each request in ten minutes, to a cloud that always refuses.
-    fn requests(&mut self, why: Reason, is_spent: bool) -> Vec<(i64, u32, String)> {
+    fn requests(&mut self, why: Reason, is_terminal: bool) -> Vec<(i64, u32, String)> {
         let mut requests = vec![];
         for second in 0..600 {
             self.now = second;
             while self.run().step == Step::Provision {
                 let recorded = asking(&self.machine.spec).unwrap_or(self.machine.spec.clone());
-                assert!(recorded.launch.unwrap().is_asked, "a request is recorded before it is sent");
-                requests.push((second, self.launch().attempt, self.launch().place.clone()));
-                self.machine.spec = refused(&self.machine.spec, &why.note(""), is_spent, at(second));
+                assert!(recorded.launch.unwrap().create_requested, "a request is recorded before it is sent");
+                requests.push((second, self.launch().attempt, self.launch().failure_domain.clone()));
+                self.machine.spec = refused(&self.machine.spec, &why.message(""), is_terminal, at(second));
             }
         }
         requests
@@ -57,7 +58,7 @@ fn requests_that_are_all_refused_unread_leave_no_doubt() {
     for (why, requests) in [(Reason::PermissionDenied, 6), (Reason::CredentialsRejected, 6), (Reason::Throttled, 200)] {
         let mut world = World::unlaunched();
         assert_eq!(world.requests(why, false).len(), requests);
-        assert!(!world.launch().is_asked && world.launch().was_turned_away(), "{why}");
+        assert!(!world.launch().create_requested && world.launch().was_turned_away(), "{why}");
     }
 }
 
@@ -66,16 +67,19 @@ fn refused_credentials_leave_open_whether_an_earlier_request_made_a_vm() {
     let mut world = World::unlaunched();
     world.machine.spec = asking(&world.machine.spec).unwrap();
     assert_eq!(world.requests(Reason::CredentialsRejected, false).len(), 6);
-    assert!(world.launch().is_asked && !world.launch().was_turned_away());
-    world.machine.spec = refused(&world.machine.spec, &Reason::QuotaExceeded.note(""), false, at(600));
-    assert!(!world.launch().is_asked);
+    assert!(world.launch().create_requested && !world.launch().was_turned_away());
+    world.machine.spec = refused(&world.machine.spec, &Reason::QuotaExceeded.message(""), false, at(600));
+    assert!(!world.launch().create_requested);
 }
 
 #[test]
 fn a_lack_of_capacity_tries_every_place_with_a_new_key_before_it_pauses() {
     let requests = World::unlaunched().requests(Reason::InsufficientCapacity, true);
     let expected = [(0, 0, "a"), (0, 1, "b"), (10, 2, "a"), (10, 3, "b"), (30, 4, "a")];
-    assert_eq!(requests[..5], expected.map(|(second, attempt, place)| (second, attempt, place.to_string())));
+    assert_eq!(
+        requests[..5],
+        expected.map(|(second, attempt, failure_domain)| (second, attempt, failure_domain.to_string()))
+    );
     assert_eq!(requests.len(), 12);
 }
 
@@ -92,7 +96,7 @@ fn a_published_host_key_is_never_trusted_on_first_use() {
 
 #[test]
 fn a_refused_key_is_part_of_booting_until_the_timeout() {
-    let trouble = Some(Reason::AuthenticationFailed.note(""));
+    let trouble = Some(Reason::AuthenticationFailed.message(""));
     let mut world = World { report: None, trouble, now: 1799, ..World::claimed().on_vm() };
     assert_eq!(world.run().note.reason, Reason::Booting);
     world.now = 1800;
@@ -104,7 +108,7 @@ fn a_vm_that_is_not_shown_is_given_up_only_when_its_node_is_silent_too() {
     let mut world = World { instance: None, ..World::serving().on_vm() };
     assert_eq!(world.run().step, Step::Wait);
     merge_into(&mut world.node, &json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
-    world.lookup_failure = Some(Reason::Throttled.note(""));
+    world.lookup_failure = Some(Reason::Throttled.message(""));
     assert_eq!(world.run().step, Step::Wait);
     world.lookup_failure = None;
     assert_eq!(world.run().step, Step::Retire);
@@ -115,21 +119,21 @@ fn a_vm_is_drained_but_not_cleaned_and_an_ended_one_not_even_drained() {
     let pods = vec![parse(json!({"metadata": {"namespace": "shop", "name": "web"}}))];
     let mut world = World { pods, ..World::serving().on_vm().deleted() };
     assert!(matches!(world.run().step, Step::Evict(_)));
-    world.instance.as_mut().unwrap().end = Some(Reason::HostLost.note(""));
+    world.instance.as_mut().unwrap().end = Some(Reason::HostLost.message(""));
     assert_eq!((world.run().step, world.node), (Step::Release(None), None));
     assert_eq!(World::serving().on_vm().deleted().run().step, Step::Release(None));
 
     // The pool has dropped the domain that this VM is still in.
     let mut member = World::serving().on_vm().deleted();
-    member.machine.spec.running.as_mut().unwrap().has_farewell = true;
+    member.machine.spec.running.as_mut().unwrap().has_removal_hooks = true;
     assert_eq!(member.run().step, Step::Call(Verb::Remove));
 }
 
 #[test]
 fn a_vm_that_ends_before_it_answers_is_followed_by_a_pause() {
     let mut world = World::claimed().on_vm();
-    world.instance.as_mut().unwrap().end = Some(Reason::QuotaExceeded.note(""));
-    assert_eq!(world.run(), Step::Wait.saying(Reason::QuotaExceeded.note("")));
+    world.instance.as_mut().unwrap().end = Some(Reason::QuotaExceeded.message(""));
+    assert_eq!(world.run(), Step::Wait.saying(Reason::QuotaExceeded.message("")));
     assert_eq!((world.launch().attempt, world.launch().host_key.clone()), (1, None));
 }
 

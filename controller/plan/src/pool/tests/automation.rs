@@ -1,5 +1,5 @@
 use super::*;
-use winpool_api::machine::{Chore, RepairStep};
+use winpool_api::machine::{Operation, RepairStep};
 
 fn condition(kind: &str, status: &str, reason: &str) -> Value {
     json!({"status": {"conditions": [{"type": kind, "status": status, "reason": reason, "message": "", "lastTransitionTime": at(0)}]}})
@@ -33,8 +33,8 @@ impl World {
             self.now = now;
             self.pool.status = Some(self.with(status));
             all.extend(self.plan().into_iter().map(|step| (now, step)));
-            for intent in std::mem::take(&mut self.ledger.intents) {
-                let Intent::Turn { name, repair, .. } = intent else { return all };
+            for intent in std::mem::take(&mut self.state.intents) {
+                let Intent::Disrupt { name, repair, .. } = intent else { return all };
                 let (machine, _) = self.machines.iter_mut().find(|(machine, _)| machine.name_any() == name).unwrap();
                 machine.spec.repair = repair.map(|repair| Repair { is_pending: false, ..repair });
             }
@@ -83,8 +83,8 @@ fn many_failures_brake_repairs_and_any_outage_restarts_their_timers() {
     assert_eq!(World::repairing(5, 2).repairs(0..101).len(), 1, "within maxUnavailable");
     let outages: [fn(&mut World, bool); 3] = [
         |world, is_on| world.are_nodes_known = !is_on,
-        |world, is_on| world.around.cluster_health = (if is_on { 5 } else { 1 }, 9),
-        |world, is_on| world.around.connected = at(if is_on { 999 } else { 500 }),
+        |world, is_on| world.cluster.cluster_health = (if is_on { 5 } else { 1 }, 9),
+        |world, is_on| world.cluster.connected = at(if is_on { 999 } else { 500 }),
     ];
     for outage in outages {
         let mut world = World::repairing(1, 1);
@@ -105,14 +105,14 @@ fn a_node_that_fails_long_after_its_repair_starts_from_the_first_step() {
 
 #[test]
 fn a_closed_window_holds_back_replacements_but_neither_scaling_nor_repairs() {
-    let closed = || Around { closed: Some(Reason::OutsideWindow.note("Until then.")), ..Default::default() };
-    let mut world = World { around: closed(), ..World::of(replacing(2, json!({})), &["old", "old"]) };
+    let closed = || ClusterInputs { closed: Some(Reason::OutsideWindow.message("Until then.")), ..Default::default() };
+    let mut world = World { cluster: closed(), ..World::of(replacing(2, json!({})), &["old", "old"]) };
     assert!(world.plan().is_empty() && world.ready().message.ends_with("Until then."));
     world.pool.spec.replicas = Some(3);
     assert_eq!(world.plan(), ["create"]);
     world.pool.spec.replicas = Some(0);
     assert_eq!(world.plan().len(), 2);
-    assert_eq!(World { around: closed(), ..World::repairing(1, 1) }.repairs(0..101).len(), 1);
+    assert_eq!(World { cluster: closed(), ..World::repairing(1, 1) }.repairs(0..101).len(), 1);
 }
 
 #[test]
@@ -131,19 +131,19 @@ fn a_failed_patch_stops_the_others_until_a_retry() {
 
 #[test]
 fn a_host_that_does_not_return_from_a_chore_is_power_cycled_and_a_patch_then_halts() {
-    for (chore, second, halts) in [(Chore::RepairByRebooting, 1300, false), (Chore::Patch, 8500, true)] {
+    for (operation, second, halts) in [(Operation::RepairByRebooting, 1300, false), (Operation::Patch, 8500, true)] {
         let mut world = World::repairing(3, 1);
-        world.machines[0].0.spec.change = Some(Change::chore(&build("new"), chore, None));
+        world.machines[0].0.spec.change = Some(Change::operation(&build("new"), operation, None));
         assert_eq!(world.repairs(0..1), []);
         assert_eq!(world.repairs(second - 1..second + 1), [(second, "power-cycle m0".into())]);
-        assert_eq!(world.ledger.chore_halt.is_some(), halts);
+        assert_eq!(world.state.operation_halt.is_some(), halts);
     }
 }
 
 #[test]
 fn a_drain_that_is_blocked_holds_up_no_repair() {
     let mut world = World::repairing(3, 1);
-    world.machines[1].0.spec.change = Some(Change::chore(&build("new"), Chore::Patch, None));
+    world.machines[1].0.spec.change = Some(Change::operation(&build("new"), Operation::Patch, None));
     assert_eq!(world.repairs(0..101), [(100, "RepairByApplying m0".into())]);
 }
 
@@ -167,26 +167,29 @@ fn all_work_shares_one_budget_and_begins_only_inside_a_window() {
         });
         let mut used = [Usage::default(); 2];
         for _ in 0..500 {
-            let (turn, is_closed) = (random.usize(..2), random.u8(..4) == 0);
-            let world = &mut worlds[turn];
-            let closed = is_closed.then(|| Reason::OutsideWindow.note(""));
-            world.around =
-                Around { closed, room: Some(Usage::all_of(shared).less(used[1 - turn])), ..Default::default() };
-            let earlier = world.ledger.intents.clone();
+            let (disrupt, is_closed) = (random.usize(..2), random.u8(..4) == 0);
+            let world = &mut worlds[disrupt];
+            let closed = is_closed.then(|| Reason::OutsideWindow.message(""));
+            world.cluster = ClusterInputs {
+                closed,
+                remaining_budget: Some(Usage::all_of(shared).less(used[1 - disrupt])),
+                ..Default::default()
+            };
+            let earlier = world.state.intents.clone();
             world.plan();
-            assert!(!is_closed || world.ledger.intents.iter().all(|intent| earlier.contains(intent)), "seed {seed}");
-            used[turn] = world.with(|view| usage(view, &world.ledger.intents));
+            assert!(!is_closed || world.state.intents.iter().all(|intent| earlier.contains(intent)), "seed {seed}");
+            used[disrupt] = world.with(|input| usage(input, &world.state.intents));
 
             for (machine, _) in world.machines.iter_mut().filter(|_| random.bool()) {
-                let granted = world.ledger.intents.iter().find_map(|intent| match intent {
-                    Intent::Turn { name, change, .. } if *name == machine.name_any() => change.clone(),
+                let granted = world.state.intents.iter().find_map(|intent| match intent {
+                    Intent::Disrupt { name, change, .. } if *name == machine.name_any() => change.clone(),
                     _ => None,
                 });
                 match machine.spec.change.take() {
-                    Some(Change { chore: Some(Chore::Patch), .. }) => {
+                    Some(Change { operation: Some(Operation::Patch), .. }) => {
                         merge_into(machine, &json!({"status": {"pendingUpdates": 0}}))
                     }
-                    Some(done) => (machine.spec.running, machine.spec.rebooted_for) = (Some(done.to), done.occasion),
+                    Some(done) => (machine.spec.running, machine.spec.rebooted_for) = (Some(done.to), done.trigger),
                     None => machine.spec.change = granted,
                 }
                 machine.metadata.generation =
@@ -195,7 +198,7 @@ fn all_work_shares_one_budget_and_begins_only_inside_a_window() {
             let out = worlds
                 .each_ref()
                 .map(|world| world.machines.iter().filter(|(machine, _)| machine.spec.change.is_some()).count());
-            assert!(out[0] + out[1] <= shared && out[turn] <= own_budget, "seed {seed}: {out:?}");
+            assert!(out[0] + out[1] <= shared && out[disrupt] <= own_budget, "seed {seed}: {out:?}");
         }
         for (machine, _) in worlds.iter().flat_map(|world| &world.machines) {
             let pending = machine.status.as_ref().unwrap().pending_updates;

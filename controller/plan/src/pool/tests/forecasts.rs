@@ -52,7 +52,7 @@ fn a_forecast_takes_the_spares_that_the_pool_then_takes() {
 fn a_closed_window_holds_only_what_disrupts_and_a_pause_holds_all() {
     let hold = |spec, revision| {
         let mut world = World::of(spec, &[revision]);
-        world.around.closed = Some(Reason::OutsideWindow.note(""));
+        world.cluster.closed = Some(Reason::OutsideWindow.message(""));
         world.with(forecast::of).hold.map(|note| note.reason)
     };
     assert_eq!(hold(json!({"replicas": 1}), "old"), Some(Reason::OutsideWindow));

@@ -3,7 +3,7 @@ use super::*;
 fn restored(spec: Value, revisions: &[&str]) -> World {
     let mut world = World::of(spec, revisions);
     merge_into(&mut world.pool, &json!({"metadata": {"uid": "new", "generation": 1, "creationTimestamp": at(0)}}));
-    (world.ledger.uid, world.now) = (Some("old".into()), 30);
+    (world.state.uid, world.now) = (Some("old".into()), 30);
     world
 }
 
@@ -19,21 +19,27 @@ fn hear_hosts(world: &mut World) {
 fn strays_are_taken_back_under_their_own_names_after_a_wait_and_beyond_the_replicas() {
     for uid in [Some("old".to_string()), None] {
         let mut world = restored(json!({"replicas": 1}), &[]);
-        let stray = |name: &str| Stray {
+        let unadopted = |name: &str| UnadoptedNode {
             node: name.into(),
             is_ready: true,
             name: name.into(),
-            token: "t".into(),
+            nonce: "t".into(),
             instance_id: None,
         };
-        world.around.strays = vec![stray("a"), stray("b"), Stray { is_ready: false, ..stray("dead") }];
-        (world.ledger.uid, world.now) = (uid, 29);
-        assert!(world.plan().is_empty() && world.ledger.restored.is_some());
+        world.cluster.unadopted =
+            vec![unadopted("a"), unadopted("b"), UnadoptedNode { is_ready: false, ..unadopted("dead") }];
+        (world.state.uid, world.now) = (uid, 29);
+        assert!(world.plan().is_empty() && world.state.restored.is_some());
         world.now = 30;
         world.plan();
-        let create =
-            |name: &str| Intent::Create { name: name.into(), token: "t".into(), place: None, spare: false, host: None };
-        assert_eq!(world.ledger.intents, [create("a"), create("b")]);
+        let create = |name: &str| Intent::Create {
+            name: name.into(),
+            nonce: "t".into(),
+            failure_domain: None,
+            spare: false,
+            host: None,
+        };
+        assert_eq!(world.state.intents, [create("a"), create("b")]);
     }
 }
 
@@ -60,8 +66,8 @@ fn an_old_spec_takes_no_node_away_until_it_is_confirmed() {
 fn a_pool_that_agrees_with_its_hosts_goes_on_by_itself_and_fills_up_meanwhile() {
     let mut world = restored(json!({"replicas": 2}), &["new"]);
     assert_eq!(world.plan(), ["create"]);
-    assert!(world.ledger.restored.is_some());
+    assert!(world.state.restored.is_some());
     hear_hosts(&mut world);
     world.plan();
-    assert_eq!((world.ledger.uid.as_deref(), &world.ledger.restored), (Some("new"), &None));
+    assert_eq!((world.state.uid.as_deref(), &world.state.restored), (Some("new"), &None));
 }

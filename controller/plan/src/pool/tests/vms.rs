@@ -3,17 +3,21 @@ use winpool_api::launch::Launch;
 
 impl World {
     /// A pool of VMs in three zones, with a machine in each place given.
-    pub(super) fn of_vms(replicas: usize, places: &[&str]) -> Self {
+    pub(super) fn of_vms(replicas: usize, failure_domains: &[&str]) -> Self {
         let spec = json!({"replicas": replicas, "platform": {"type": "GCP", "gcp": {"machineType": "small"}}});
-        let mut world = Self::of(spec, &vec!["new"; places.len()]);
+        let mut world = Self::of(spec, &vec!["new"; failure_domains.len()]);
         let (settings, zones) = (template::settings(&world.pool.spec), ["a", "b", "c"].map(String::from));
-        let template = Template { settings, places: zones.into(), ..Default::default() };
-        for ((machine, _), place) in world.machines.iter_mut().zip(places) {
+        let template = Template { settings, failure_domains: zones.into(), ..Default::default() };
+        for ((machine, _), failure_domain) in world.machines.iter_mut().zip(failure_domains) {
             let launched = Some(samples::parse(json!(at(0))));
-            machine.spec.launch =
-                Some(Launch { template: template.clone(), place: place.to_string(), launched, ..Default::default() });
+            machine.spec.launch = Some(Launch {
+                template: template.clone(),
+                failure_domain: failure_domain.to_string(),
+                launched,
+                ..Default::default()
+            });
         }
-        (world.template, world.ledger.template) = (Some(template.clone()), Some(template));
+        (world.template, world.state.template) = (Some(template.clone()), Some(template));
         world
     }
 
@@ -23,7 +27,7 @@ impl World {
         let change =
             json!({"spec": {"running": null, "launch": {"launched": at(self.now)}}, "status": {"conditions": [ready]}});
         merge_into(&mut self.machines[0].0, &change);
-        self.ledger.intents.clear();
+        self.state.intents.clear();
     }
 }
 
@@ -32,7 +36,7 @@ fn machines_are_spread_evenly_on_the_way_up_and_on_the_way_down() {
     let mut world = World::of_vms(6, &["a", "a", "b"]);
     world.plan();
     assert_eq!(
-        json!(world.ledger.intents).as_array().unwrap().iter().map(|intent| &intent["place"]).collect::<Vec<_>>(),
+        json!(world.state.intents).as_array().unwrap().iter().map(|intent| &intent["place"]).collect::<Vec<_>>(),
         ["c", "b", "c"]
     );
     assert_eq!(World::of_vms(3, &["c", "b", "b", "a", "a"]).plan(), ["delete m1", "delete m3"]);

@@ -19,7 +19,7 @@ use serde_json::Value;
 use winpool_api::node::Node;
 use winpool_api::release::Release;
 use winpool_api::version::Version;
-use winpool_api::{Note, Reason};
+use winpool_model::{Reason, StatusMessage};
 
 /// The last minor that the data describes. A later one may have fields, gates and values that the data lacks, so it is
 /// refused only what cannot have become right.
@@ -28,11 +28,11 @@ pub const NEWEST_MINOR: u32 = 36;
 const MAX_FAULTS_TOLD: usize = 4;
 
 /// For the kubelet of this release. Like rendering, it takes a version that it cannot read for the newest.
-pub fn check_release(node: &Node, release: &Release) -> Result<(), Note> {
+pub fn check_release(node: &Node, release: &Release) -> Result<(), StatusMessage> {
     check(node, Version::parse(&release.kubernetes_version).map_or(u32::MAX, Version::kubernetes_minor))
 }
 
-pub fn check(node: &Node, minor: u32) -> Result<(), Note> {
+pub fn check(node: &Node, minor: u32) -> Result<(), StatusMessage> {
     super::check_kubelet(node)?;
     let overrides = Value::Object(node.kubelet.clone().unwrap_or_default());
     let mut faults = types::faults(&overrides, minor);
@@ -48,7 +48,8 @@ pub fn check(node: &Node, minor: u32) -> Result<(), Note> {
     if untold > 0 {
         faults.push(format!("It has {untold} more such faults."));
     }
-    Err(Reason::ValidationFailed.note(format!("node.kubelet does not suit Kubernetes 1.{minor}: {}", faults.join(" "))))
+    Err(Reason::ValidationFailed
+        .message(format!("node.kubelet does not suit Kubernetes 1.{minor}: {}", faults.join(" "))))
 }
 
 #[cfg(test)]

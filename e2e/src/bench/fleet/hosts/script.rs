@@ -15,11 +15,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
-use winpool_api::facts::Verb;
 use winpool_api::machine::Build;
+use winpool_model::facts::Verb;
 use winpool_windows::call::Call;
 
-const VERBS: [Verb; 6] = [Verb::Inspect, Verb::Watch, Verb::Stage, Verb::Apply, Verb::Commit, Verb::Tune];
+const VERBS: [Verb; 6] = [Verb::Inspect, Verb::Watch, Verb::Stage, Verb::Apply, Verb::Commit, Verb::SyncConfig];
 /// How long the script waits for its host to settle.
 const WATCH: Duration = Duration::from_secs(15);
 const BEFORE_COMMIT: Duration = Duration::from_secs(5);
@@ -77,7 +77,7 @@ async fn obey(host: &Arc<Host>, command: &str) -> Result<()> {
             stage(host, &request, inbox)?;
             sleep(host.steps / 4).await;
         }
-        Some(Verb::Tune) => edit(host, &request.owner, |record| tune(record, &inbox))?,
+        Some(Verb::SyncConfig) => edit(host, &request.owner, |record| tune(record, &inbox))?,
         Some(Verb::Apply) => {
             apply(host, request)?;
             await_settled(host, watch).await;

@@ -2,7 +2,7 @@
 
 use super::variables::Variables;
 use super::{ALL, Inventory, UNGROUPED};
-use crate::setup::import::source::{Located, Place, Source};
+use crate::setup::import::source::{Located, Source, SourceLocation};
 use anyhow::{Context, Result, bail};
 use std::collections::HashSet;
 
@@ -14,10 +14,10 @@ enum Section {
 }
 
 pub fn read(source: &Source, inventory: &mut Inventory) -> Result<()> {
-    let (mut group, mut section) = (source.place(1).holds(UNGROUPED), Section::Hosts);
+    let (mut group, mut section) = (source.location(1).holds(UNGROUPED), Section::Hosts);
     let (mut defined, mut used) = (HashSet::from([ALL, UNGROUPED].map(String::from)), Vec::new());
-    for (place, line) in source.lines() {
-        if let Some(heading) = heading(line, &place)? {
+    for (location, line) in source.lines() {
+        if let Some(heading) = heading(line, &location)? {
             (group, section) = heading;
             inventory.group(&group)?;
             if section == Section::Vars {
@@ -29,27 +29,27 @@ pub fn read(source: &Source, inventory: &mut Inventory) -> Result<()> {
         }
         match section {
             Section::Hosts => {
-                let (pattern, variables) = host_line(line, &place)?;
+                let (pattern, variables) = host_line(line, &location)?;
                 inventory.add_hosts(&group.text, &pattern, &variables)?;
             }
             Section::Children => {
-                let child = group_name(without_comment(line), &place)?;
+                let child = group_name(without_comment(line), &location)?;
                 inventory.add_child(&group.text, &child)?;
                 used.push(child);
             }
             Section::Vars => {
-                let (name, value) = line.split_once('=').with_context(|| format!("{place}: write NAME=VALUE"))?;
-                inventory.group(&group)?.variables.set(name.trim(), place.holds(unquote(value.trim())));
+                let (name, value) = line.split_once('=').with_context(|| format!("{location}: write NAME=VALUE"))?;
+                inventory.group(&group)?.variables.set(name.trim(), location.holds(unquote(value.trim())));
             }
         }
     }
     match used.iter().find(|group| !defined.contains(&group.text.to_lowercase())) {
-        Some(group) => bail!("{}: no heading defines this group: check its spelling, or add one", group.place),
+        Some(group) => bail!("{}: no heading defines this group: check its spelling, or add one", group.location),
         None => Ok(()),
     }
 }
 
-fn heading(line: &str, place: &Place) -> Result<Option<(Located, Section)>> {
+fn heading(line: &str, location: &SourceLocation) -> Result<Option<(Located, Section)>> {
     let inner = line.strip_prefix('[').and_then(|rest| rest.split_once(']'));
     // A host's name can start with a range or a bracketed address.
     let is_last = |rest: &str| rest.trim().is_empty() || rest.trim().starts_with(['#', ';']);
@@ -59,26 +59,28 @@ fn heading(line: &str, place: &Place) -> Result<Option<(Located, Section)>> {
         "hosts" => Section::Hosts,
         "children" => Section::Children,
         "vars" => Section::Vars,
-        _ => bail!("{place}: write a heading as [GROUP], [GROUP:vars] or [GROUP:children]"),
+        _ => bail!("{location}: write a heading as [GROUP], [GROUP:vars] or [GROUP:children]"),
     };
-    Ok(Some((group_name(name.trim(), place)?, section)))
+    Ok(Some((group_name(name.trim(), location)?, section)))
 }
 
-fn group_name(name: &str, place: &Place) -> Result<Located> {
+fn group_name(name: &str, location: &SourceLocation) -> Result<Located> {
     let is_name = !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || ":[]=".contains(c));
-    is_name.then(|| place.holds(name)).with_context(|| format!("{place}: expected a group's name, without spaces"))
+    is_name
+        .then(|| location.holds(name))
+        .with_context(|| format!("{location}: expected a group's name, without spaces"))
 }
 
 /// Split as a shell would, which is what Ansible does.
-fn host_line(line: &str, place: &Place) -> Result<(Located, Variables)> {
-    let words = shlex::split(line).with_context(|| format!("{place}: a quote is not closed: close it"))?;
+fn host_line(line: &str, location: &SourceLocation) -> Result<(Located, Variables)> {
+    let words = shlex::split(line).with_context(|| format!("{location}: a quote is not closed: close it"))?;
     let mut words = words.iter().take_while(|word| !word.starts_with(';'));
-    let (pattern, mut variables) = (place.holds(words.next().map_or("", String::as_str)), Variables::default());
+    let (pattern, mut variables) = (location.holds(words.next().map_or("", String::as_str)), Variables::default());
     for word in words {
         let (name, value) = word.split_once('=').filter(|(name, _)| !name.is_empty()).with_context(|| {
-            format!("{place}: write each variable as NAME=VALUE, and quote a value that has spaces")
+            format!("{location}: write each variable as NAME=VALUE, and quote a value that has spaces")
         })?;
-        variables.set(name, place.holds(unquote(value)));
+        variables.set(name, location.holds(unquote(value)));
     }
     Ok((pattern, variables))
 }

@@ -6,7 +6,7 @@ pub mod select;
 pub mod tree;
 mod variables;
 
-use super::source::{Located, Place, Source};
+use super::source::{Located, Source, SourceLocation};
 use super::yaml;
 use anyhow::{Result, bail, ensure};
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,7 +36,7 @@ pub struct Inventory {
 struct Group {
     name: String,
     /// Each with the line that makes it a parent.
-    parents: BTreeMap<String, Place>,
+    parents: BTreeMap<String, SourceLocation>,
     variables: Variables,
     from_files: Variables,
 }
@@ -78,28 +78,28 @@ impl Inventory {
     fn group(&mut self, name: &Located) -> Result<&mut Group> {
         let key = name.text.to_lowercase();
         let has_room = self.groups.len() < MAX_GROUPS || self.groups.contains_key(&key);
-        ensure!(has_room, "{}: there are more than {MAX_GROUPS} groups: import a part of the inventory", name.place);
+        ensure!(has_room, "{}: there are more than {MAX_GROUPS} groups: import a part of the inventory", name.location);
         Ok(self.groups.entry(key).or_insert_with(|| Group { name: name.text.clone(), ..Default::default() }))
     }
 
     fn add_child(&mut self, parent: &str, child: &Located) -> Result<()> {
-        ensure!(!child.text.eq_ignore_ascii_case(ALL), "{}: all cannot be a child: remove it", child.place);
-        self.group(child)?.parents.insert(parent.to_lowercase(), child.place.clone());
+        ensure!(!child.text.eq_ignore_ascii_case(ALL), "{}: all cannot be a child: remove it", child.location);
+        self.group(child)?.parents.insert(parent.to_lowercase(), child.location.clone());
         Ok(())
     }
 
     fn add_hosts(&mut self, group: &str, pattern: &Located, variables: &Variables) -> Result<()> {
         let (names, port) = match pattern::expand(&pattern.text, MAX_MENTIONS - self.mentions) {
             Ok(expanded) => expanded,
-            Err(fault) => bail!("{}: {fault}", pattern.place),
+            Err(fault) => bail!("{}: {fault}", pattern.location),
         };
         for name in names {
             self.mentions += 1;
             let member = self.hosts.entry(name.to_lowercase()).or_insert_with(|| {
                 // Ansible reads the port of NAME:PORT only where it first meets the host.
                 let mut variables = Variables::default();
-                port.into_iter().for_each(|port| variables.set("ansible_port", pattern.place.holds(port)));
-                Member { name: pattern.place.holds(name), order: self.mentions, groups: BTreeSet::new(), variables }
+                port.into_iter().for_each(|port| variables.set("ansible_port", pattern.location.holds(port)));
+                Member { name: pattern.location.holds(name), order: self.mentions, groups: BTreeSet::new(), variables }
             });
             member.groups.insert(group.to_lowercase());
             member.variables.overlay(variables);
@@ -159,12 +159,12 @@ impl Inventory {
             return Ok(());
         }
         let mut lineage = Lineage { depth: usize::from(name != ALL), groups: [ALL, name].into() };
-        for (parent, place) in self.groups.get(name).into_iter().flat_map(|group| &group.parents) {
+        for (parent, location) in self.groups.get(name).into_iter().flat_map(|group| &group.parents) {
             let fault = "the groups form a loop, or are nested more than";
-            ensure!(climbed < MAX_GROUP_DEPTH, "{place}: {fault} {MAX_GROUP_DEPTH} deep: remove a child");
+            ensure!(climbed < MAX_GROUP_DEPTH, "{location}: {fault} {MAX_GROUP_DEPTH} deep: remove a child");
             self.trace(parent, known, climbed + 1)?;
             let above = &known[parent.as_str()];
-            ensure!(above.depth < MAX_GROUP_DEPTH, "{place}: {fault} {MAX_GROUP_DEPTH} deep: remove a child");
+            ensure!(above.depth < MAX_GROUP_DEPTH, "{location}: {fault} {MAX_GROUP_DEPTH} deep: remove a child");
             lineage.depth = lineage.depth.max(above.depth + 1);
             lineage.groups.extend(&above.groups);
         }

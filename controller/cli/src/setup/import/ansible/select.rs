@@ -57,7 +57,7 @@ fn reach(host: &Resolved) -> Host {
         if uses_winrm(host) { (WINRM_ADDRESS, WINRM_USER, None) } else { (SSH_ADDRESS, SSH_USER, get(SSH_PORT)) };
     Host {
         name: host.name.text.clone(),
-        place: host.name.place.clone(),
+        location: host.name.location.clone(),
         address: get(address).unwrap_or(host.name.clone()),
         port,
         user: get(user),

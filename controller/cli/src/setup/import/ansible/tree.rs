@@ -9,12 +9,12 @@ use anyhow::{Context, Result, bail};
 const EXPORT: &str = "for any other inventory, import what ansible-inventory --list --yaml prints";
 
 pub fn read(document: &Node, inventory: &mut Inventory) -> Result<()> {
-    let groups = document.entries().with_context(|| format!("{}: expected groups; {EXPORT}", document.place))?;
+    let groups = document.entries().with_context(|| format!("{}: expected groups; {EXPORT}", document.location))?;
     groups.iter().try_for_each(|(name, body)| group(name, body, inventory))
 }
 
 fn group(name: &Located, body: &Node, inventory: &mut Inventory) -> Result<()> {
-    let unknown = |key: &Located| format!("{}: a group has only hosts, vars and children; {EXPORT}", key.place);
+    let unknown = |key: &Located| format!("{}: a group has only hosts, vars and children; {EXPORT}", key.location);
     inventory.group(name)?;
     for (key, section) in body.entries().with_context(|| unknown(name))? {
         match key.text.to_lowercase().as_str() {
@@ -34,13 +34,14 @@ fn group(name: &Located, body: &Node, inventory: &mut Inventory) -> Result<()> {
 
 /// Ansible takes one name alone in place of a map.
 fn each(section: &Node, mut visit: impl FnMut(&Located, &Node) -> Result<()>) -> Result<()> {
-    let place = &section.place;
+    let location = &section.location;
     match section.text() {
         Some(name) if !name.contains(char::is_whitespace) => {
-            visit(&place.holds(name), &Node { place: place.clone(), content: Content::Empty })
+            visit(&location.holds(name), &Node { location: location.clone(), content: Content::Empty })
         }
         _ => {
-            let entries = section.entries().with_context(|| format!("{place}: write each as NAME: on its own line"))?;
+            let entries =
+                section.entries().with_context(|| format!("{location}: write each as NAME: on its own line"))?;
             entries.iter().try_for_each(|(name, body)| visit(name, body))
         }
     }

@@ -26,13 +26,15 @@ pub struct Variables(BTreeMap<&'static str, Rc<Located>>);
 impl Variables {
     pub fn from_yaml(map: &Node) -> Result<Self> {
         let mut variables = Self::default();
-        for (name, value) in map.entries().with_context(|| format!("{}: write variables as NAME: VALUE", map.place))? {
+        for (name, value) in
+            map.entries().with_context(|| format!("{}: write variables as NAME: VALUE", map.location))?
+        {
             match &value.content {
                 Content::Empty => {}
-                Content::Text(text) => variables.set(&name.text, value.place.holds(text)),
+                Content::Text(text) => variables.set(&name.text, value.location.holds(text)),
                 Content::List(_) | Content::Map(_) => {
                     // No name, address or port is empty, so a list in place of one is refused later.
-                    variables.set(&name.text, value.place.holds(""));
+                    variables.set(&name.text, value.location.holds(""));
                     variables.note_taints_below(value);
                 }
             }
@@ -62,8 +64,8 @@ impl Variables {
     }
 
     pub fn priority(&self) -> Result<i64> {
-        let Some(Located { text, place }) = self.get(PRIORITY) else { return Ok(1) };
-        text.parse().ok().with_context(|| format!("{place}: ansible_group_priority must be a whole number"))
+        let Some(Located { text, location }) = self.get(PRIORITY) else { return Ok(1) };
+        text.parse().ok().with_context(|| format!("{location}: ansible_group_priority must be a whole number"))
     }
 
     /// The label `kubernetes.io/os=windows` is no taint, so `/` and `.` do not end a word.
@@ -71,17 +73,17 @@ impl Variables {
         let words = value.text.split(|c: char| !c.is_alphanumeric() && !"=/.-_".contains(c));
         let mut pairs = words.filter_map(|word| word.rsplit_once('='));
         let found = pairs.find(|(key, os)| key.rsplit('=').next() == Some("os") && os.eq_ignore_ascii_case("windows"));
-        self.0.extend(found.map(|(_, os)| (TAINT[0], value.place.holds(os).into())));
+        self.0.extend(found.map(|(_, os)| (TAINT[0], value.location.holds(os).into())));
     }
 
     fn note_taints_below(&mut self, node: &Node) {
         match &node.content {
             Content::Empty => {}
-            Content::Text(text) => self.note_taint(&node.place.holds(text)),
+            Content::Text(text) => self.note_taint(&node.location.holds(text)),
             Content::List(items) => items.iter().for_each(|item| self.note_taints_below(item)),
             Content::Map(entries) => {
                 if let [Some(key), Some(value)] = ["key", "value"].map(|field| node.get(field).and_then(Node::text)) {
-                    self.note_taint(&node.place.holds(format!("{key}={value}")));
+                    self.note_taint(&node.location.holds(format!("{key}={value}")));
                 }
                 entries.iter().for_each(|(_, value)| self.note_taints_below(value));
             }

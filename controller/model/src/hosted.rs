@@ -1,11 +1,11 @@
 //! The fields that winpool reads of HyperShift's and OpenShift's objects.
 
-use crate::cluster::External;
-use crate::settings::ContentSource;
-use crate::text::PauseText;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
+use winpool_api::cluster::External;
+use winpool_api::settings::ContentSource;
+use winpool_api::text::PauseText;
 
 /// `hypershift.openshift.io/v1beta1`, or an external cluster in its shape.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -106,19 +106,19 @@ pub enum Reason {
 
 impl Reason {
     /// False for ordinary progress, true where a person may have to act.
-    pub fn is_trouble(self) -> bool {
+    pub fn needs_attention(self) -> bool {
         self as u8 >= Self::ClusterNotFound as u8
     }
 
     /// True where a provider has said no, and is not merely still at work.
     pub fn is_refusal(self) -> bool {
-        self.is_trouble() || self == Self::Throttled
+        self.needs_attention() || self == Self::Throttled
     }
 
-    pub fn note(self, message: impl Into<String>) -> Note {
+    pub fn message(self, message: impl Into<String>) -> StatusMessage {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Note { reason: self, message }
+        StatusMessage { reason: self, message }
     }
 }
 
@@ -130,33 +130,33 @@ impl fmt::Display for Reason {
 
 /// What is awaited or wrong and, where a person must act, what to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Note {
+pub struct StatusMessage {
     pub reason: Reason,
     pub message: String,
 }
 
-impl Note {
+impl StatusMessage {
     pub fn of(condition: &Condition) -> Option<Self> {
         Self::stored(&condition.reason, &condition.message)
     }
 
     pub fn stored(reason: &str, message: &str) -> Option<Self> {
-        Some(serde_json::from_value::<Reason>(reason.into()).ok()?.note(message))
+        Some(serde_json::from_value::<Reason>(reason.into()).ok()?.message(message))
     }
 
     /// The same note, saying whom it is about.
     pub fn about(&self, subject: &str) -> Self {
-        self.reason.note(format!("{subject}: {}", self.message))
+        self.reason.message(format!("{subject}: {}", self.message))
     }
 }
 
-impl fmt::Display for Note {
+impl fmt::Display for StatusMessage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Note {}
+impl std::error::Error for StatusMessage {}
 
 pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.type_ == kind)
@@ -176,7 +176,7 @@ impl<'a> Conditions<'a> {
     }
 
     /// `None` is Unknown.
-    pub fn set(&mut self, kind: &str, holds: impl Into<Option<bool>>, note: &Note) {
+    pub fn set(&mut self, kind: &str, holds: impl Into<Option<bool>>, note: &StatusMessage) {
         let status = holds.into().map_or("Unknown", |holds| if holds { "True" } else { "False" });
         let unchanged = find(self.previous, kind).filter(|previous| previous.status == status);
         self.list.push(Condition {
@@ -195,8 +195,8 @@ impl<'a> Conditions<'a> {
     }
 
     /// True unless there is something against it.
-    pub fn set_unless(&mut self, kind: &str, against: Option<&Note>) {
-        self.set(kind, against.is_none(), against.unwrap_or(&Reason::AsExpected.note("")));
+    pub fn set_unless(&mut self, kind: &str, against: Option<&StatusMessage>) {
+        self.set(kind, against.is_none(), against.unwrap_or(&Reason::AsExpected.message("")));
     }
 }
 
@@ -209,17 +209,17 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let ready = |previous: &[Condition], holds, second| {
             let mut conditions = Conditions::new(previous, Some(1), at(second));
-            conditions.set("Ready", holds, &Reason::Joining.note("soon"));
+            conditions.set("Ready", holds, &Reason::Joining.message("soon"));
             conditions.list
         };
         let first = ready(&[], false, 1);
         assert_eq!(ready(&first, false, 2), first);
         assert_eq!(ready(&first, true, 3)[0].last_transition_time.0, at(3));
-        assert_eq!(Note::of(&first[0]), Some(Reason::Joining.note("soon")));
+        assert_eq!(StatusMessage::of(&first[0]), Some(Reason::Joining.message("soon")));
     }
 
     #[test]
     fn a_long_message_is_cut_between_characters() {
-        assert_eq!(Reason::JoinFailed.note("語".repeat(999)).message, "語".repeat(333));
+        assert_eq!(Reason::JoinFailed.message("語".repeat(999)).message, "語".repeat(333));
     }
 }

@@ -4,15 +4,13 @@ use crate::automation::HostKind;
 use crate::launch::Template;
 use crate::machine::{Change, Repair};
 use crate::release::Release;
-use crate::{Note, Reason, WindowsNodePool, keys};
 use jiff::Timestamp;
-use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Ledger {
+pub struct PoolState {
     /// The cluster that the pool is bound to, from its first machine on.
     #[serde(rename = "infraID", skip_serializing_if = "Option::is_none")]
     pub infra_id: Option<String>,
@@ -26,11 +24,13 @@ pub struct Ledger {
     pub kept_version: Option<String>,
     /// Releases that a node has run. They no longer follow their `WindowsRelease`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub proven: Vec<Release>,
+    #[serde(rename = "proven")]
+    pub pinned_releases: Vec<Release>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<Halt>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub chore_halt: Option<ChoreHalt>,
+    #[serde(rename = "choreHalt")]
+    pub operation_halt: Option<OperationHalt>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template: Option<Template>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -66,7 +66,7 @@ pub struct Halt {
 
 /// A patch or a reboot that failed. No other begins while the pool has this retry annotation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ChoreHalt {
+pub struct OperationHalt {
     pub retry: Option<String>,
     pub machine: String,
     pub message: String,
@@ -79,7 +79,8 @@ pub struct Autoscaled {
     /// Since when each of these machines could have been removed.
     pub idle: BTreeMap<String, Timestamp>,
     /// Pods, by UID, that stayed pending beside a node with room, and when that was noticed.
-    pub unhelped: BTreeMap<String, Timestamp>,
+    #[serde(rename = "unhelped")]
+    pub ignored_pods: BTreeMap<String, Timestamp>,
     pub shape: Option<Shape>,
 }
 
@@ -103,10 +104,12 @@ pub struct FailedJoins {
 pub enum Intent {
     Create {
         name: String,
-        token: String,
+        #[serde(rename = "token")]
+        nonce: String,
         /// A VM's subnet or zone.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        place: Option<String>,
+        #[serde(rename = "place")]
+        failure_domain: Option<String>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         spare: bool,
         /// The existing host that pending pods need.
@@ -118,7 +121,8 @@ pub enum Intent {
         name: String,
     },
     /// Void once the machine's spec has moved past `generation`.
-    Turn {
+    #[serde(rename = "turn")]
+    Disrupt {
         name: String,
         generation: i64,
         change: Option<Change>,
@@ -127,16 +131,4 @@ pub enum Intent {
     Delete {
         name: String,
     },
-}
-
-impl Ledger {
-    pub fn of(pool: &WindowsNodePool) -> Result<Self, Note> {
-        let Some(text) = pool.annotations().get(keys::LEDGER) else { return Ok(Self::default()) };
-        serde_json::from_str(text).map_err(|error| {
-            Reason::ValidationFailed.note(format!(
-                "The annotation {} is damaged ({error}). Restore it, or remove it to have the version resolved anew.",
-                keys::LEDGER
-            ))
-        })
-    }
 }

@@ -4,21 +4,21 @@ use crate::node;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use std::collections::HashSet;
-use winpool_api::facts::Tagged;
 use winpool_api::keys::POOL_LABEL;
 use winpool_api::machine::HOST_PROVIDER;
 use winpool_api::{WindowsHost, WindowsMachine};
+use winpool_model::facts::Tagged;
 
 /// As long as those that winpool makes.
 const MAX_NAME: usize = 15;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stray {
+pub struct UnadoptedNode {
     pub node: String,
     pub is_ready: bool,
     /// Of the machine that it was joined as.
     pub name: String,
-    pub token: String,
+    pub nonce: String,
     /// Its VM, or the `WindowsHost` that has that machine's install.
     pub instance_id: Option<String>,
 }
@@ -38,17 +38,17 @@ pub fn unrecorded<'a, 'b>(
         .collect()
 }
 
-impl Stray {
-    fn new(found: &Node, (name, token): (&str, &str), instance_id: Option<String>) -> Option<Self> {
+impl UnadoptedNode {
+    fn new(found: &Node, (name, nonce): (&str, &str), instance_id: Option<String>) -> Option<Self> {
         let is_plain = |text: &str| {
             let is_lower = text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
             is_lower && (1..=MAX_NAME).contains(&text.len()) && text.trim_matches('-') == text
         };
-        (is_plain(name) && is_plain(token)).then(|| Self {
+        (is_plain(name) && is_plain(nonce)).then(|| Self {
             node: found.name_any(),
             is_ready: node::is_ready(found),
             name: name.into(),
-            token: token.into(),
+            nonce: nonce.into(),
             instance_id,
         })
     }
@@ -73,7 +73,7 @@ impl Stray {
     }
 
     pub fn is(&self, machine: &WindowsMachine) -> bool {
-        machine.metadata.name.as_ref() == Some(&self.name) && machine.spec.token == self.token
+        machine.metadata.name.as_ref() == Some(&self.name) && machine.spec.nonce == self.nonce
     }
 }
 
@@ -105,7 +105,8 @@ mod tests {
             "status": {"facts": {"computerName": "h", "build": 1, "owner": owner}},
         }));
         let on = |id: &str, host: &WindowsHost| {
-            Stray::on_host(&labelled("win", &format!("winpool://{id}")), "clusters", &[host]).map(|it| it.instance_id)
+            UnadoptedNode::on_host(&labelled("win", &format!("winpool://{id}")), "clusters", &[host])
+                .map(|it| it.instance_id)
         };
         assert_eq!(on(owner, &host), Some(Some("h".into())));
         assert_eq!(on("clusters/win-1/guess", &host), Some(None));
@@ -124,9 +125,12 @@ mod tests {
     fn only_a_vm_with_the_clusters_own_tag_is_taken_back() {
         let (id, mark) = ("i-1".to_string(), "win-1-token".to_string());
         let vms = [Tagged { id, provider_id: "aws:///a/i-1".into(), owner: "us".into(), mark, created: None }];
-        let stray = Stray::on_vm(&labelled("win", "aws:///a/i-1"), "us", &vms).unwrap();
-        assert_eq!((&*stray.name, &*stray.token, stray.instance_id.as_deref()), ("win-1", "token", Some("i-1")));
-        assert_eq!(Stray::on_vm(&labelled("win", "aws:///a/i-1"), "them", &vms), None);
-        assert_eq!(Stray::on_vm(&labelled("win", "aws:///a/i-2"), "us", &vms), None);
+        let unadopted = UnadoptedNode::on_vm(&labelled("win", "aws:///a/i-1"), "us", &vms).unwrap();
+        assert_eq!(
+            (&*unadopted.name, &*unadopted.nonce, unadopted.instance_id.as_deref()),
+            ("win-1", "token", Some("i-1"))
+        );
+        assert_eq!(UnadoptedNode::on_vm(&labelled("win", "aws:///a/i-1"), "them", &vms), None);
+        assert_eq!(UnadoptedNode::on_vm(&labelled("win", "aws:///a/i-2"), "us", &vms), None);
     }
 }

@@ -1,7 +1,7 @@
 use super::*;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use winpool_api::facts::PowerSwitch;
-use winpool_api::machine::{Chore, Repair, RepairStep};
+use winpool_api::machine::{Operation, Repair, RepairStep};
+use winpool_model::facts::PowerSwitch;
 
 impl World {
     fn with_switch(mut self, switch: PowerSwitch) -> Self {
@@ -9,10 +9,10 @@ impl World {
         self
     }
 
-    fn with_chore(chore: Chore) -> Self {
+    fn with_chore(operation: Operation) -> Self {
         let pods = vec![parse(json!({"metadata": {"namespace": "shop", "name": "web"}}))];
         let mut world = Self { pods, target: build("old"), ..Self::serving() };
-        world.machine.spec.change = Some(Change::chore(&build("old"), chore, Some(&"today".into())));
+        world.machine.spec.change = Some(Change::operation(&build("old"), operation, Some(&"today".into())));
         world
     }
 
@@ -32,7 +32,7 @@ impl World {
 
     fn warm_spare(switch: PowerSwitch) -> Self {
         let mut world = Self { machine: machine("a", None), node: None, ..Self::serving() }.with_switch(switch);
-        (world.machine.spec.is_spare, world.demands) = (true, Some(Demands::default()));
+        (world.machine.spec.is_spare, world.host_requirements) = (true, Some(HostRequirements::default()));
         (world.install().committed, world.install().live) = (None, Some(String::new()));
         assert_eq!(world.run().step, Step::Call(Verb::Apply));
         world.install().serial = 2;
@@ -68,7 +68,7 @@ fn a_stopped_spare_is_started_to_take_a_new_version() {
 fn a_running_spare_that_stays_silent_is_given_up() {
     let mut world = World::warm_spare(PowerSwitch::None);
     world.run();
-    (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.note("")));
+    (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.message("")));
     assert_eq!(world.run().step, Step::Call(Verb::Inspect));
     world.now = 600;
     assert_eq!(world.run().step, Step::Retire);
@@ -81,7 +81,7 @@ fn a_stopped_spare_is_started_to_leave_its_domain() {
     world.machine.spec.launch = Some(Launch::default());
     world.pool.node = parse(json!({"domain": {"name": "corp.example.com", "credentialsSecret": {"name": "join"}}}));
     let mut world =
-        World { report: None, trouble: Some(Reason::HostUnreachable.note("")), now: 599, ..world.deleted() };
+        World { report: None, trouble: Some(Reason::HostUnreachable.message("")), now: 599, ..world.deleted() };
     let (changes, next) = world.switch();
     assert_eq!((changes, next.step), (vec![PowerChange::On], Step::Call(Verb::Remove)));
     world.now = 600;
@@ -90,7 +90,7 @@ fn a_stopped_spare_is_started_to_leave_its_domain() {
 
 #[test]
 fn a_reboot_drains_first_and_is_remembered() {
-    let mut world = World::with_chore(Chore::Reboot);
+    let mut world = World::with_chore(Operation::Reboot);
     assert!(matches!(world.run().step, Step::Evict(_)));
     world.pods.clear();
     assert_eq!(world.run().step, Step::Call(Verb::Apply));
@@ -101,10 +101,10 @@ fn a_reboot_drains_first_and_is_remembered() {
 
 #[test]
 fn a_repair_evicts_nothing_and_spares_a_node_that_has_recovered() {
-    let mut recovered = World::with_chore(Chore::RepairByRebooting);
+    let mut recovered = World::with_chore(Operation::RepairByRebooting);
     assert_eq!((recovered.run().step, recovered.machine.spec.change), (Step::Rest, None));
 
-    let mut dead = World::with_chore(Chore::RepairByRebooting);
+    let mut dead = World::with_chore(Operation::RepairByRebooting);
     merge_into(&mut dead.node, &json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
     assert_eq!((dead.run().step, dead.is_cordoned()), (Step::Call(Verb::Apply), false));
 }

@@ -1,18 +1,18 @@
 //! What is observed about a cluster, an instance and a host.
 
-use crate::Note;
-use crate::cluster::HostsEntry;
-use crate::machine::Build;
-use crate::node::Node;
-use crate::platform::PlatformKind;
-use crate::settings::Registries;
-use crate::version::WindowsVersion;
+use crate::StatusMessage;
+use crate::registries::Registries;
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddrV4};
+use winpool_api::automation::HostKind;
+use winpool_api::cluster::HostsEntry;
+use winpool_api::machine::Build;
+use winpool_api::node::Node;
+use winpool_api::platform::PlatformKind;
+use winpool_api::version::WindowsVersion;
 
 pub const DEFAULT_VXLAN_PORT: u16 = 4789;
 /// The lowest that Windows takes.
@@ -79,7 +79,7 @@ pub struct NodeFacts {
 
 /// What a host must be and have, beyond a supported Windows.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Demands {
+pub struct HostRequirements {
     /// The API server's name or address, and its port, unless a proxy is in the way.
     pub api: Option<(String, u16)>,
     pub has_custom_vxlan_port: bool,
@@ -108,9 +108,9 @@ pub struct Instance {
     pub is_in_maintenance: bool,
     pub switch: PowerSwitch,
     /// Why it cannot be reached for now, though it has not ended.
-    pub obstacle: Option<Note>,
+    pub obstacle: Option<StatusMessage>,
     /// The platform wants it back or has ended it, and why.
-    pub end: Option<Note>,
+    pub end: Option<StatusMessage>,
 }
 
 /// What its platform can do with a machine's power.
@@ -138,12 +138,15 @@ pub struct Size {
     pub windows: Option<WindowsVersion>,
 }
 
-/// What a host's BMC says.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum Power {
-    On,
-    Off,
-    Changing,
+/// An existing host that a pool's selector matches.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SelectedHost {
+    /// `None` until it has been inspected.
+    pub kind: Option<HostKind>,
+    /// A machine's name.
+    pub claimed_by: Option<String>,
+    /// The pool could claim it now, or once it has been powered on.
+    pub is_available: bool,
 }
 
 /// What a host's BMC is asked to do.
@@ -293,5 +296,22 @@ pub enum Verb {
     /// Sets which of winpool's keys may log in.
     Authorize,
     /// Hands over the settings that change without a rollout.
-    Tune,
+    SyncConfig,
+}
+
+impl Verb {
+    /// As the host script takes it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Inspect => "inspect",
+            Self::Watch => "watch",
+            Self::Stage => "stage",
+            Self::Apply => "apply",
+            Self::Commit => "commit",
+            Self::Revert => "revert",
+            Self::Remove => "remove",
+            Self::Authorize => "authorize",
+            Self::SyncConfig => "sync-config",
+        }
+    }
 }

@@ -1,0 +1,44 @@
+//! Reading a machine's stored launch.
+
+use crate::{Reason, StatusMessage};
+use serde::de::DeserializeOwned;
+use winpool_api::launch::Launch;
+
+/// A platform refuses for these before it looks at the idempotency key. Such a request makes no VM, and says nothing of
+/// an earlier one whose answer was lost.
+pub const AUTH_FAILURES: [Reason; 5] = [
+    Reason::SecretNotFound,
+    Reason::InvalidSecret,
+    Reason::CredentialsRejected,
+    Reason::PermissionDenied,
+    Reason::Throttled,
+];
+
+pub trait LaunchExt {
+    /// Whether the platform has refused every request, the last of them unread, and so has no VM of it.
+    fn was_turned_away(&self) -> bool;
+
+    /// The provider's own part of the template.
+    fn parameters<T: DeserializeOwned>(&self) -> Result<T, StatusMessage>;
+
+    fn first_boot(&self) -> Result<&str, StatusMessage>;
+}
+
+impl LaunchExt for Launch {
+    fn was_turned_away(&self) -> bool {
+        let last = self.refusal.as_ref().and_then(|refusal| StatusMessage::stored(&refusal.reason, ""));
+        let was_unread = last.is_some_and(|last| AUTH_FAILURES.contains(&last.reason));
+        was_unread && !self.create_requested && self.attempt == 0 && self.launched.is_none()
+    }
+
+    fn parameters<T: DeserializeOwned>(&self) -> Result<T, StatusMessage> {
+        serde_json::from_str(&self.template.parameters).map_err(|error| {
+            Reason::ValidationFailed.message(format!("Its launch is damaged ({error}). Delete this machine."))
+        })
+    }
+
+    fn first_boot(&self) -> Result<&str, StatusMessage> {
+        let spent = || Reason::ValidationFailed.message("Its first-boot script is gone. Delete this machine.");
+        self.first_boot.as_deref().ok_or_else(spent)
+    }
+}

@@ -1,0 +1,148 @@
+//! A cluster's settings that its nodes follow, and that releases are fetched with.
+
+use std::collections::BTreeMap;
+use winpool_api::settings::{ContentSource, Repository};
+
+/// Whether it is a name or an address, with or without a port.
+pub fn is_plain_host(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
+}
+
+/// The host and port of a proxy that needs neither a login nor TLS. As in Go, a URL without a scheme is an HTTP one.
+pub fn plain_proxy(url: &str) -> Option<&str> {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
+    let server = rest.trim_end_matches('/');
+    (scheme.eq_ignore_ascii_case("http") && is_plain_host(server)).then_some(server)
+}
+
+/// What the references of a cluster's spec came to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Registries {
+    /// PEM, one each.
+    pub trusted_cas: Vec<String>,
+    pub mirrors: Vec<ContentSource>,
+    pub logins: Logins,
+}
+
+/// USER:PASSWORD in base64, by registry or repository.
+#[derive(Clone, Default, PartialEq)]
+pub struct Logins(pub BTreeMap<String, String>);
+
+impl std::fmt::Debug for Logins {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.0.keys()).finish()
+    }
+}
+
+/// What follows `prefix` in `repository`, if it ends at a whole name.
+fn below<'a>(repository: &'a str, prefix: &str) -> Option<&'a str> {
+    repository.strip_prefix(prefix.trim_end_matches('/')).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+impl Logins {
+    /// The most exact one.
+    pub fn of(&self, repository: &str) -> Option<&str> {
+        self.0.iter().rfind(|(scope, _)| below(repository, scope).is_some()).map(|(_, login)| login.as_str())
+    }
+}
+
+impl Registries {
+    /// The repository's mirrors, and then itself.
+    pub fn mirrors_of(&self, repository: &str) -> Vec<String> {
+        let mirrored =
+            self.mirrors.iter().filter_map(|entry| Some((below(repository, &entry.source.0)?, &entry.mirrors)));
+        let mirrors = mirrored
+            .flat_map(|(rest, all)| all.iter().map(move |mirror| format!("{}{rest}", mirror.0.trim_end_matches('/'))));
+        mirrors.chain([repository.into()]).collect()
+    }
+}
+
+/// A mirror as containerd takes one: for a whole registry, and with a prefix before each repository's name.
+#[derive(Debug, PartialEq)]
+pub struct NodeMirror<'a> {
+    pub registry: &'a str,
+    pub host: &'a str,
+    /// Empty, or with a slash first.
+    pub prefix: &'a str,
+}
+
+impl<'a> NodeMirror<'a> {
+    /// One of a source's mirrors as a node gets it, or why a node cannot.
+    pub fn new(source: &'a ContentSource, mirror: &'a Repository) -> Result<Self, &'static str> {
+        let split = |name: &'a str| name.split_at(name.find('/').unwrap_or(name.len()));
+        let (registry, path) = split(source.source.0.trim_end_matches('/'));
+        // containerd's only pattern is the folder _default, which would send the mirror the pulls of every registry.
+        if registry.starts_with('*') {
+            return Err("has a wildcard, so list each registry");
+        } else if !is_registry(registry) {
+            return Err("does not begin with a registry's name, so correct it");
+        } else if is_device(registry) {
+            return Err("begins with the name of a Windows device, so name the mirror in the pods' images");
+        }
+        let base = mirror.0.trim_end_matches('/').strip_suffix(path);
+        let (host, prefix) = split(base.ok_or("renames the repository, so end the mirror's path with the source's")?);
+        Ok(NodeMirror { registry, host, prefix })
+    }
+}
+
+/// The name becomes a folder's, and no schema of winpool's has checked a HostedCluster's.
+fn is_registry(name: &str) -> bool {
+    let (host, port) = name.split_once(':').unwrap_or((name, ""));
+    let is_label =
+        |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    host.split('.').all(is_label) && port.chars().all(|c| c.is_ascii_digit())
+}
+
+/// Windows makes no folder of such a name, whatever follows its first dot.
+fn is_device(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or_default().to_ascii_lowercase();
+    let is_port = matches!(stem.as_bytes(), [b'c', b'o', b'm', b'1'..=b'9'] | [b'l', b'p', b't', b'1'..=b'9']);
+    is_port || ["con", "prn", "aux", "nul"].contains(&stem.as_str())
+}
+
+/// An image's repository with its registry, and its digest or tag.
+pub fn split_image(image: &str) -> (String, &str) {
+    let (named, digest) = image.split_once('@').map_or((image, None), |(named, digest)| (named, Some(digest)));
+    let (name, tag) = named.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((named, "latest"));
+    let repository = match name.split_once('/') {
+        Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => name.into(),
+        Some(_) => format!("docker.io/{name}"),
+        None => format!("docker.io/library/{name}"),
+    };
+    (repository, digest.unwrap_or(tag))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_splits_as_container_tools_split_it() {
+        for (image, repository, reference) in [
+            ("a.io:5000/b/c", "a.io:5000/b/c", "latest"),
+            ("a.io/b:v1@sha256:0", "a.io/b", "sha256:0"),
+            ("team/b:v1", "docker.io/team/b", "v1"),
+            ("b", "docker.io/library/b", "latest"),
+        ] {
+            assert_eq!(split_image(image), (repository.into(), reference));
+        }
+    }
+
+    #[test]
+    fn a_login_or_a_mirror_applies_only_to_whole_names() {
+        let logins = Logins(
+            [("a.io", "wide"), ("a.io/team", "narrow")].map(|(scope, login)| (scope.into(), login.into())).into(),
+        );
+        assert_eq!(
+            ["a.io/team/x", "a.io/teams", "a.io.example/team"].map(|image| logins.of(image)),
+            [Some("narrow"), Some("wide"), None]
+        );
+        let mirrors = vec![ContentSource {
+            source: Repository("a.io/team".into()),
+            mirrors: vec![Repository("m.io/copy/".into())],
+        }];
+        let registries = Registries { mirrors, ..Default::default() };
+        assert_eq!(registries.mirrors_of("a.io/team/x"), ["m.io/copy/x", "a.io/team/x"]);
+        assert_eq!(registries.mirrors_of("a.io/teams"), ["a.io/teams"]);
+    }
+}
