@@ -149,9 +149,11 @@ impl Lab {
         Ok(serde_json::from_str(&self.kubectl(cluster, &[&["get", "--output=json"], words].concat(), "")?)?)
     }
 
+    /// The objects go as a stream. kubectl would validate a `List` against the whole OpenAPI v2 document, which takes
+    /// the API server a second of CPU to build.
     pub fn apply(&self, cluster: &str, objects: &[Value]) -> Result<()> {
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-        self.kubectl(cluster, &["apply", "--filename=-"], &list.to_string()).map(drop)
+        let stream: Vec<_> = objects.iter().map(Value::to_string).collect();
+        self.kubectl(cluster, &["apply", "--filename=-"], &stream.join("\n")).map(drop)
     }
 }
 
@@ -164,14 +166,15 @@ pub fn yaml(object: &Value) -> Result<String> {
     Ok(serde_saphyr::to_string(object)?)
 }
 
-/// `check` fails to give up at once.
+/// Polls until `check` returns true. An error from `check` ends the wait at once.
 pub fn wait_for(what: &str, mut check: impl FnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !check()? {
         if began.elapsed() > PATIENCE {
             bail!("gave up waiting for {what}");
         }
-        std::thread::sleep(Duration::from_millis(100));
+        // Many checks start a kubectl, which would take the CPU from the very program that is awaited.
+        std::thread::sleep((began.elapsed() / 2).clamp(Duration::from_millis(50), Duration::from_millis(500)));
     }
     Ok(())
 }

@@ -44,8 +44,10 @@ pub fn apply(lab: &Lab, cluster: &str, needed: &[Needed]) -> Result<()> {
 pub fn await_served(lab: &Lab, cluster: &str) -> Result<()> {
     wait_for("the CRDs", || {
         let served = lab.kubectl(cluster, &["api-resources", "--output=name"], "")?;
-        let defined = lab.kubectl(cluster, &["get", "crd", "--output=jsonpath={.items[*].metadata.name}"], "")?;
-        Ok(defined.split(' ').all(|name| served.lines().any(|line| line == name)))
+        // As a table, since any other output fetches every schema.
+        let defined = lab.kubectl(cluster, &["get", "crd", "--no-headers"], "")?;
+        let mut names = defined.lines().filter_map(|row| row.split(' ').next());
+        Ok(names.all(|name| served.lines().any(|line| line == name)))
     })
 }
 
