@@ -10,6 +10,12 @@ use_tools() {
     export WINPOOL_TOOLS PATH="$WINPOOL_TOOLS/bin:$PATH"
 }
 
+use_nextest() {
+    local folder
+    folder=$("$WINPOOL_ROOT/hack/tools" nextest)
+    export WINPOOL_NEXTEST=$folder/bin/cargo-nextest
+}
+
 use_python() {
     WINPOOL_PYTHON=$("$WINPOOL_ROOT/hack/tools" python)
     export WINPOOL_PYTHON PYTHONPYCACHEPREFIX=$WINPOOL_PYTHON/compiled
@@ -37,14 +43,14 @@ use_ssh_programs() {
     export WINPOOL_OLD_OPENSSH WINPOOL_PUTTYGEN
 }
 
-# Either is empty on a machine that cannot run it.
+# Either variable is empty on a machine that cannot run that program.
 use_peers() {
     WINPOOL_KUBELET=$("$WINPOOL_ROOT/hack/peers" kubelet)
     WINPOOL_WINE=$("$WINPOOL_ROOT/hack/peers" wine)
     export WINPOOL_KUBELET WINPOOL_WINE
 }
 
-# A passing folder with package lists of its own, so that own_apt needs no root and changes nothing of the system.
+# Enters a temporary folder with package lists of its own, so that own_apt needs no root and changes nothing of the system.
 enter_apt() {
     apt_folder=$(mktemp -d)
     trap 'rm -rf "$apt_folder"' EXIT

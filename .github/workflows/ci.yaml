@@ -25,7 +25,7 @@ jobs:
           ~/.cargo/registry
           ~/.cache/winpool
         key: ${{ env.RUSTUP_TOOLCHAIN }}-${{ hashFiles('Cargo.lock', 'hack/tools', 'e2e/clouds/requirements.txt') }}
-    - run: .ci/run --all
+    - run: .ci/run
     - name: Check for advisories
       run: '"$(hack/tools)/bin/cargo-deny" --locked check advisories'
     - name: Build the image, and run it

@@ -7,7 +7,7 @@ mod rendering;
 mod sandbox;
 
 use crate::real_programs::{complaint, kube_proxy_understands};
-use crate::support::optional_program;
+use crate::support::required_path;
 use programs::{Programs, for_each_minor};
 use rendering::{Rendered, distinct, with_overrides};
 use sandbox::Sandbox;
@@ -99,7 +99,7 @@ fn every_minor_reads_the_overrides_that_winpool_takes_and_no_others() {
 /// Only a kubelet that has reached containerd parses thresholds, reservations and credential providers, or lists its gates.
 #[test]
 fn every_minor_starts_on_what_winpool_renders_and_takes() {
-    let Some(peers) = optional_program("WINPOOL_KUBELET") else { return };
+    let peers = required_path("WINPOOL_KUBELET");
     let cases = cases();
     for_each_minor(|programs: &Programs| {
         let sandbox = Sandbox::new(programs, &peers);

@@ -1,6 +1,6 @@
 //! What a host is given, judged by real programs that run on Linux too. These need no lab.
 
-use crate::support::{finish, optional_program};
+use crate::support::{finish, required_path};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::fs;
@@ -18,8 +18,7 @@ const SUBNET: &str = "10.136.2.0/28";
 const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 136, 2, 4);
 
 fn path(variable: &str, below: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set: use hack/test")))
-        .join(below)
+    PathBuf::from(required_path(variable)).join(below)
 }
 
 fn parse<T: DeserializeOwned>(value: Value) -> T {
@@ -111,7 +110,7 @@ fn host_local_hands_out_every_pod_address_and_never_the_source_vip() {
 
 #[test]
 fn promtool_takes_the_exporters_web_configuration_with_the_kubelets_one_file() {
-    let Some(promtool) = optional_program("WINPOOL_PROMTOOL") else { return };
+    let promtool = required_path("WINPOOL_PROMTOOL");
     let (config, folder) = (document(&state(OVN), "exporter-web.json"), tempfile::tempdir().unwrap());
     fs::write(folder.path().join("web.json"), config.to_string()).unwrap();
     let check = || {

@@ -1,6 +1,6 @@
 //! A real Prometheus that scrapes the controller and the nodes.
 
-use crate::support::{Lab, finish, http, optional_program, until};
+use crate::support::{Lab, finish, http, required_path, until};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -107,9 +107,7 @@ fn the_dashboard_and_the_alerts_name_series_that_exist(prometheus: &Prometheus) 
 
 #[test]
 fn prometheus_sees_the_controller_and_exactly_the_nodes_that_there_are() {
-    let Some(promtool) = optional_program("WINPOOL_PROMTOOL") else {
-        return;
-    };
+    let promtool = required_path("WINPOOL_PROMTOOL");
     let lab = Lab::up(0);
     let (management, hosted) = (lab.management(), lab.hosted());
     // The log forwarder's image is for Server 2022.

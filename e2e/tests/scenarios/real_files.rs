@@ -1,6 +1,6 @@
 //! The product's command lines and script under Wine, where files have Windows' names, sharing and locks.
 
-use crate::support::{optional_program, until};
+use crate::support::{required_path, until};
 use crate::wine::{HOME, Neighbour, Wine, reply};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -27,7 +27,7 @@ const DEVICE: &str = "aux";
 
 #[test]
 fn the_script_keeps_to_the_names_sharing_and_locks_of_windows() {
-    let Some(programs) = optional_program("WINPOOL_WINE") else { return };
+    let programs = required_path("WINPOOL_WINE");
     let wine = &Wine::boot(programs);
     let neighbour = &mut wine.neighbour();
     wine.write(HOSTS_FILE, OTHERS_LINE);

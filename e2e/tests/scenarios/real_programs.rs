@@ -1,7 +1,7 @@
 //! What was installed on a host, given to Kubernetes' real programs. They are Linux builds, so this checks what both
 //! systems share.
 
-use crate::support::{Lab, optional_program, until};
+use crate::support::{Lab, required_path, until};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::fs;
@@ -66,7 +66,7 @@ pub fn kube_proxy_understands(scratch: &Path, programs: &Path, mut config: Value
 
 #[test]
 fn the_real_kubelet_joins_upgrades_and_leaves() {
-    let Some(programs) = optional_program("WINPOOL_KUBELET") else { return };
+    let programs = required_path("WINPOOL_KUBELET");
     let lab = &Lab::up(0);
     lab.add_host("host-1 --quirk containers-installed --quirk real-kubelet");
     // A node may be three minors behind its control plane.

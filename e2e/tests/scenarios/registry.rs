@@ -1,13 +1,12 @@
 //! A pool with no WindowsRelease, the cluster's settings that its node follows, and mirroring from the registry.
 
 use crate::commands::{command, expect, write};
-use crate::support::{Lab, finish, optional_program, until};
+use crate::support::{Lab, finish, until};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 #[test]
 fn a_pool_comes_up_from_the_registry_and_follows_its_clusters_settings() {
-    let Some(_) = optional_program("WINPOOL_REGISTRY") else { return };
     let lab = Lab::up(0);
     let (management, registry) = (lab.management(), lab.run("registry", ""));
     let edit_cluster = |spec: Value| management.patch("hostedcluster/demo", json!({"spec": spec}));

@@ -1,6 +1,6 @@
 //! The alerts and the recording rules, under promtool's own unit tests.
 
-use crate::support::{finish, optional_program};
+use crate::support::{finish, required_path};
 use serde_json::{Value, json};
 use std::process::Command;
 
@@ -42,7 +42,7 @@ fn rules_with(field: &str) -> Vec<Value> {
 }
 
 fn run(cases: Vec<Value>) -> Result<(), String> {
-    let Some(promtool) = optional_program("WINPOOL_PROMTOOL") else { return Ok(()) };
+    let promtool = required_path("WINPOOL_PROMTOOL");
     let folder = tempfile::tempdir().unwrap();
     let tests = json!({"rule_files": ["rules.yaml"], "tests": cases});
     for (file, content) in [("rules.yaml", json!({"groups": groups()})), ("tests.yaml", tests)] {

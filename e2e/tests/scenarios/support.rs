@@ -2,18 +2,21 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{fs, mem};
 
 /// Only what makes a hang end, and so longer than the five-minute retries of the controller and the scheduler.
 fn patience() -> Duration {
     Duration::from_secs(std::env::var("WINPOOL_PATIENCE").map_or(420, |seconds| seconds.parse().unwrap()))
 }
+
+const LAB_PROGRAM: &str = env!("CARGO_BIN_EXE_winpool-lab");
 
 pub const READY: &str = r#".status.conditions[?(@.type=="Ready")]"#;
 /// Without the one that the node controller takes off in its own time.
@@ -21,7 +24,27 @@ pub const TAINTS: &str = r#"{.spec.taints[?(@.key!="node.kubernetes.io/not-ready
 
 pub const HOSTS_FILE: &str = "Windows/System32/drivers/etc/hosts";
 
-pub struct Lab(tempfile::TempDir);
+pub struct Lab {
+    /// Before `dir`, so that it is dropped first.
+    _cleanup: KillOnDrop,
+    dir: tempfile::TempDir,
+}
+
+pub struct KillOnDrop(pub Child);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// Takes the lab down and removes its folder if this process dies, which closes the pipe that the shell reads. A test
+/// that is ended by a signal runs no destructor, and the signal reaches neither this process group nor the lab's.
+fn clean_up_if_killed(dir: &Path) -> KillOnDrop {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"read -r _; "$0" down "$1"; rm -rf "$1""#, LAB_PROGRAM]).arg(dir).process_group(0);
+    KillOnDrop(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+}
 
 pub fn finish(mut command: Command, input: &[u8]) -> Result<String, String> {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -123,26 +146,19 @@ impl Kubectl<'_> {
         let mut lines =
             BufReader::new(child.stdout.take().unwrap()).lines().map(|line| (Timestamp::now(), line.unwrap()));
         let first = lines.next();
-        Watch { child, reader: Some(thread::spawn(move || first.into_iter().chain(lines).collect())) }
+        Watch { kubectl: KillOnDrop(child), reader: thread::spawn(move || first.into_iter().chain(lines).collect()) }
     }
 }
 
 pub struct Watch {
-    child: Child,
-    reader: Option<JoinHandle<Vec<(Timestamp, String)>>>,
+    kubectl: KillOnDrop,
+    reader: JoinHandle<Vec<(Timestamp, String)>>,
 }
 
 impl Watch {
-    pub fn end(mut self) -> Vec<(Timestamp, String)> {
-        let reader = mem::take(&mut self.reader);
-        drop(self);
-        reader.unwrap().join().unwrap()
-    }
-}
-
-impl Drop for Watch {
-    fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+    pub fn end(self) -> Vec<(Timestamp, String)> {
+        drop(self.kubectl);
+        self.reader.join().unwrap()
     }
 }
 
@@ -152,7 +168,8 @@ impl Lab {
     }
 
     pub fn up_with(flags: &str) -> Self {
-        let lab = Self(tempfile::Builder::new().prefix("winpool lab ").tempdir().unwrap());
+        let dir = tempfile::Builder::new().prefix("winpool lab ").tempdir().unwrap();
+        let lab = Self { _cleanup: clean_up_if_killed(dir.path()), dir };
         lab.run("up", flags);
         lab
     }
@@ -168,8 +185,8 @@ impl Lab {
     /// A command of `hack/lab`.
     #[track_caller]
     pub fn run(&self, verb: &str, rest: &str) -> String {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_winpool-lab"));
-        command.arg(verb).arg(self.0.path()).args(rest.split_whitespace());
+        let mut command = Command::new(LAB_PROGRAM);
+        command.arg(verb).arg(self.dir.path()).args(rest.split_whitespace());
         finish(command, b"").unwrap()
     }
 
@@ -182,7 +199,7 @@ impl Lab {
     }
 
     pub fn path(&self, below: &str) -> PathBuf {
-        self.0.path().join(below)
+        self.dir.path().join(below)
     }
 
     pub fn read(&self, below: &str) -> String {
@@ -355,7 +372,7 @@ impl Drop for Lab {
         if is_failing && self.path("bin/kubectl").exists() {
             self.dump();
         }
-        let down = Command::new(env!("CARGO_BIN_EXE_winpool-lab")).arg("down").arg(self.0.path()).status();
+        let down = Command::new(LAB_PROGRAM).arg("down").arg(self.dir.path()).status();
         if !is_failing {
             assert!(down.unwrap().success());
             assert_eq!(self.take_violations(), [""; 0]);
@@ -371,13 +388,10 @@ pub fn http(address: &str, path: &str) -> String {
     TcpStream::connect(address).and_then(exchange).unwrap_or_default()
 }
 
-/// A program that not every system has. Without it, the test says that it is skipped.
-pub fn optional_program(variable: &str) -> Option<String> {
-    let found = std::env::var(variable).ok().filter(|path| !path.is_empty());
-    if found.is_none() {
-        // Not with eprintln, which a test that passes keeps to itself.
-        let test = thread::current().name().unwrap_or_default().to_string();
-        writeln!(std::io::stderr(), "Skipped in {test}: {variable} names no program.").unwrap();
-    }
-    found
+/// The path that hack/test gives in this variable. A test fails without it, and never passes unrun.
+#[track_caller]
+pub fn required_path(variable: &str) -> String {
+    let path = std::env::var(variable).unwrap_or_default();
+    assert!(!path.is_empty(), "{variable} names nothing: run the tests with hack/test, and install what it asks for");
+    path
 }

@@ -4,17 +4,14 @@ use crate::{WINPOOL, run_in, winpool};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-fn kubectl() -> Option<PathBuf> {
-    let found = std::env::var_os("WINPOOL_TOOLS").map(|tools| Path::new(&tools).join("bin/kubectl"));
-    if found.is_none() {
-        eprintln!("Skipped: WINPOOL_TOOLS names no folder with kubectl.");
-    }
-    found
+fn kubectl() -> PathBuf {
+    let tools = std::env::var_os("WINPOOL_TOOLS").expect("WINPOOL_TOOLS is not set: use hack/test");
+    Path::new(&tools).join("bin/kubectl")
 }
 
 #[test]
 fn install_renders_what_kustomize_builds() {
-    let Some(kubectl) = kubectl() else { return };
+    let kubectl = kubectl();
     let built = run_in(Path::new(env!("CARGO_MANIFEST_DIR")), kubectl, "kustomize ../../manifests/install");
     let [built, rendered] = [built, winpool("install --render")].map(|mut outcome| {
         // kustomize writes a schema's bound of 1.0 as 1.
@@ -32,7 +29,7 @@ fn install_renders_what_kustomize_builds() {
 
 #[test]
 fn kubectl_runs_and_completes_it() {
-    let Some(kubectl) = kubectl() else { return };
+    let kubectl = kubectl();
     let folder = tempfile::tempdir().unwrap();
     for name in ["kubectl-winpool", "kubectl_complete-winpool"] {
         symlink(WINPOOL, folder.path().join(name)).unwrap();

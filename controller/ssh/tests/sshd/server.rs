@@ -1,6 +1,5 @@
 //! The real sshd on loopback, with a user whom nss_wrapper makes up.
 
-use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -16,19 +15,16 @@ pub const PASSWORD: &str = "right $ü'";
 const HOST_KEYS: [(&str, &str); 5] =
     [("ed25519", "256"), ("ecdsa", "256"), ("ecdsa", "384"), ("ecdsa", "521"), ("rsa", "2048")];
 
-/// A program that not every system has. Without it, the test says that it is skipped.
-pub fn optional(variable: &str) -> Option<PathBuf> {
-    let found = env::var_os(variable).filter(|path| !path.is_empty());
-    if found.is_none() {
-        // Not with eprintln, which a test that passes keeps to itself.
-        let test = thread::current().name().unwrap_or_default().to_string();
-        writeln!(std::io::stderr(), "Skipped in {test}: {variable} names no program.").unwrap();
-    }
-    found.map(PathBuf::from)
+/// The path that hack/test gives in this variable. A test fails without it, and never passes unrun.
+#[track_caller]
+pub fn required_path(variable: &str) -> PathBuf {
+    let path = env::var_os(variable).unwrap_or_default();
+    assert!(!path.is_empty(), "{variable} names nothing: run the tests with hack/test, and install what it asks for");
+    path.into()
 }
 
 pub fn tools() -> PathBuf {
-    env::var_os("WINPOOL_TOOLS").expect("WINPOOL_TOOLS is not set: use hack/test").into()
+    required_path("WINPOOL_TOOLS")
 }
 
 pub fn output(command: &mut Command) -> String {
@@ -44,7 +40,7 @@ pub struct Host {
 }
 
 pub fn hosts() -> impl Iterator<Item = Host> {
-    [Some(tools()), optional("WINPOOL_OLD_OPENSSH")].into_iter().flatten().map(Host::new)
+    [tools(), required_path("WINPOOL_OLD_OPENSSH")].into_iter().map(Host::new)
 }
 
 impl Host {
@@ -175,10 +171,10 @@ pub async fn call(target: &Target) -> Result<(), StatusMessage> {
 
 #[track_caller]
 pub fn assert_refused<T>(outcome: Result<T, StatusMessage>, reason: Reason, phrases: &[&str]) {
-    let note = outcome.err().expect("it was not refused");
-    assert_eq!(note.reason, reason, "{note}");
+    let refusal = outcome.err().expect("it was not refused");
+    assert_eq!(refusal.reason, reason, "{refusal}");
     for phrase in phrases {
-        assert!(note.message.contains(phrase), "{note}\nshould have: {phrase}");
+        assert!(refusal.message.contains(phrase), "{refusal}\nshould have: {phrase}");
     }
-    assert!(note.message.ends_with('.'), "it is cut off: {note}");
+    assert!(refusal.message.ends_with('.'), "it is cut off: {refusal}");
 }

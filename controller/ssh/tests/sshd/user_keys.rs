@@ -1,6 +1,6 @@
 //! Keys that the real programs write, saved the ways that people save them.
 
-use crate::server::{Host, call, hosts, optional, output, target, tools};
+use crate::server::{Host, call, hosts, output, required_path, target, tools};
 use std::path::Path;
 use std::process::Command;
 use winpool_ssh::{Credential, HostKey, UserKey};
@@ -80,7 +80,7 @@ async fn each_key_of_ssh_keygen_and_openssl_logs_in_however_it_was_saved() {
 
 #[tokio::test]
 async fn each_key_of_puttygen_logs_in_however_it_was_saved() {
-    let Some(program) = optional("WINPOOL_PUTTYGEN") else { return };
+    let program = required_path("WINPOOL_PUTTYGEN");
     let host = Host::new(tools());
     let run = |words: &[&str]| puttygen(&program, &host, words);
     host.write("none", "");
