@@ -2,7 +2,7 @@
 
 use crate::cluster::pki::Authority;
 use crate::host::Host;
-use crate::lab::{self, Lab, NAMESPACE};
+use crate::lab::{self, Endpoint, Lab, NAMESPACE};
 use crate::process::{self, Part};
 use anyhow::{Context, Result, ensure};
 use axum::http::StatusCode;
@@ -12,15 +12,16 @@ use std::path::PathBuf;
 use std::process::Command;
 
 const PORT: u16 = 18443;
-const HASH: &str =
+const HASH_PASSWORD: &str =
     "import bcrypt, sys; print('lab:' + bcrypt.hashpw(sys.argv[1].encode(), bcrypt.gensalt(4)).decode())";
-/// As the program sushy-emulator, whose server would look its own address up in DNS.
+/// Starts sushy-emulator, but without the DNS look-up that its server makes of its own address.
 const SUSHY: &str = "import socket; socket.getfqdn = str; from sushy_tools.emulator.main import main; main()";
 
-/// Its Secret and the ConfigMap with its CA are both called `NAME-bmc`.
+/// Powers the host off and starts its BMC. The BMC's Secret and the ConfigMap with its CA are both called `NAME-bmc`.
 pub fn attach(lab: &Lab, name: &str) -> Result<Value> {
     let python = PathBuf::from(std::env::var_os("WINPOOL_PYTHON").context("WINPOOL_PYTHON is not set: use hack/lab")?);
-    let (address, folder) = (lab.address((Host::open(lab, name)?.address.octets()[3], PORT)), format!("bmc/{name}"));
+    let address = lab.address(Endpoint::new(Host::open(lab, name)?.address.octets()[3], PORT));
+    let folder = format!("bmc/{name}");
     process::stop(lab, name)?;
     if process::live_pid(lab, "power").is_none() {
         Part::own(lab, "power", &["serve-power"], &[]).start(lab)?;
@@ -28,7 +29,7 @@ pub fn attach(lab: &Lab, name: &str) -> Result<Value> {
 
     let (authority, password) = (Authority::new("bmc-ca")?, format!("{:x}", fastrand::u64(..)));
     let server = authority.issue("bmc", None, vec![address.ip().to_string()])?;
-    let hashed = Command::new(python.join("bin/python")).args(["-B", "-c", HASH, &password]).output()?;
+    let hashed = Command::new(python.join("bin/python")).args(["-B", "-c", HASH_PASSWORD, &password]).output()?;
     ensure!(hashed.status.success(), "bcrypt failed");
     let system = json!({"uuid": "27946b59-9e44-4fa7-8e91-f3527a1ef094", "name": name, "power_state": "Off", "external_notifier": 1, "nics": []});
     let settings = [
@@ -55,21 +56,23 @@ pub fn attach(lab: &Lab, name: &str) -> Result<Value> {
         .chain(words.split(' '))
         .map(String::from)
         .chain([format!("--config={}", lab.dir.join(&folder).join("config.py").display())]);
-    let own = format!("{name}-bmc");
-    let part = Part::new(&own, python.join("bin/python"), words.collect()).listening(address);
+    let bmc_name = format!("{name}-bmc");
+    let part = Part::new(&bmc_name, python.join("bin/python"), words.collect()).listening(address);
     let part = part
         .with("PYTHONPYCACHEPREFIX", &python.join("compiled").to_string_lossy())
         .with("TMPDIR", &lab.dir.join(&folder).to_string_lossy());
     part.start(lab)?;
     part.await_ready(lab)?;
 
-    let metadata = json!({"name": own, "namespace": NAMESPACE});
+    let metadata = json!({"name": bmc_name, "namespace": NAMESPACE});
     let objects = [
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"username": "lab", "password": password}}),
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca-bundle.crt": authority.own().certificate}}),
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca-bundle.crt": authority.credential().certificate}}),
     ];
     lab.apply("management", &objects)?;
-    Ok(json!({"address": format!("https://{address}"), "credentialsSecret": {"name": own}, "caBundle": {"name": own}}))
+    Ok(
+        json!({"address": format!("https://{address}"), "credentialsSecret": {"name": bmc_name}, "caBundle": {"name": bmc_name}}),
+    )
 }
 
 pub async fn serve_power(lab: Lab) -> Result<()> {

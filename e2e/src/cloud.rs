@@ -1,6 +1,6 @@
 //! The stand-in clouds of `e2e/clouds`, and the files that they keep in the lab.
 
-use crate::lab::{Lab, NAMESPACE, Seat};
+use crate::lab::{Endpoint, Lab, NAMESPACE};
 use crate::process::Part;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -28,7 +28,7 @@ pub enum Platform {
 }
 
 impl Platform {
-    /// Its machines are objects in the management cluster.
+    /// Whether the platform's machines are objects in the management cluster.
     pub fn is_on_premises(self) -> bool {
         matches!(self, Self::KubeVirt | Self::Metal3)
     }
@@ -38,11 +38,19 @@ impl Platform {
     }
 }
 
-pub const EC2: Seat = (6, 18080);
-const CLOUDS: [(Platform, Seat, [&str; 2]); 3] = [
-    (Platform::Aws, EC2, ["ec2", "sts"]),
-    (Platform::Azure, (7, 18080), ["arm", "entra"]),
-    (Platform::Gcp, (8, 18080), ["gce", "google-sts"]),
+pub const EC2: Endpoint = Endpoint::new(6, 18080);
+
+/// One server of `e2e/clouds`, which plays all the services of one cloud.
+struct Emulator {
+    platform: Platform,
+    endpoint: Endpoint,
+    services: [&'static str; 2],
+}
+
+const EMULATORS: [Emulator; 3] = [
+    Emulator { platform: Platform::Aws, endpoint: EC2, services: ["ec2", "sts"] },
+    Emulator { platform: Platform::Azure, endpoint: Endpoint::new(7, 18080), services: ["arm", "entra"] },
+    Emulator { platform: Platform::Gcp, endpoint: Endpoint::new(8, 18080), services: ["gce", "google-sts"] },
 ];
 
 impl std::fmt::Display for Platform {
@@ -71,21 +79,25 @@ pub struct Resource {
     pub provider_id: String,
     pub node_name: Option<String>,
     pub aliases: Vec<String>,
-    pub place: String,
+    /// The VM's zone, or on AWS its subnet.
+    #[serde(rename = "place")]
+    pub failure_domain: String,
 }
 
-/// For every service of every cloud, so that no mistake can reach a real one.
+/// The value of `--cloud-endpoint`. It names every service of every cloud, so that no mistake can reach a real one.
 pub fn endpoints(lab: &Lab) -> String {
-    let of =
-        |(_, seat, services): (_, Seat, [&str; 2])| services.map(|name| format!("{name}=http://{}", lab.address(seat)));
-    CLOUDS.map(of).concat().join(",")
+    let entries = |emulator: Emulator| {
+        emulator.services.map(|service| format!("{service}=http://{}", lab.address(emulator.endpoint)))
+    };
+    EMULATORS.map(entries).concat().join(",")
 }
 
 pub fn start(lab: &Lab, platform: Platform) -> Result<Part> {
-    let (_, seat, _) = CLOUDS.iter().find(|(cloud, ..)| *cloud == platform).context("BareMetal is no cloud")?;
+    let emulator = EMULATORS.iter().find(|emulator| emulator.platform == platform).context("BareMetal is no cloud")?;
     let python = std::env::var_os("WINPOOL_PYTHON").context("WINPOOL_PYTHON is not set: use hack/lab or hack/test")?;
-    let (python, address, text) =
-        (PathBuf::from(python), lab.address(*seat), |path: PathBuf| path.display().to_string());
+    let python = PathBuf::from(python);
+    let address = lab.address(emulator.endpoint);
+    let text = |path: PathBuf| path.display().to_string();
     let mut words = vec!["-m".into(), "emulator".into(), platform.to_string(), text(lab.dir.clone())];
     words.extend([address.to_string(), text(lab.source.join("manifests/policies"))]);
     let part = Part::new(&format!("cloud-{platform}").to_lowercase(), python.join("bin/python"), words)

@@ -15,7 +15,7 @@ pub enum Kubernetes {
 }
 
 impl Kubernetes {
-    /// The HostedCluster's.
+    /// The HostedCluster's OpenShift version.
     pub fn openshift(self) -> &'static str {
         match self {
             Self::Oldest => "4.16.0",
@@ -23,7 +23,7 @@ impl Kubernetes {
         }
     }
 
-    /// Each version that is published, with its kubelet's. `pool.yaml` names the first.
+    /// Each release that the lab publishes, with its kubelet's version. `pool.yaml` names the first.
     pub fn releases(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Oldest => &[("4.16", "v1.29.4")],

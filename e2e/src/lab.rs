@@ -18,24 +18,35 @@ pub const NAMESPACE: &str = "clusters";
 /// The product's binary, which `bin/winpool` runs.
 pub const WINPOOL: &str = "libexec/winpool";
 
-/// The last byte of an address, and a port.
-pub type Seat = (u8, u16);
-pub const ETCD: Seat = (1, 12379);
-pub const ETCD_PEERS: Seat = (1, 12380);
-pub const MANAGEMENT_API: Seat = (2, 16443);
-pub const HOSTED_API: Seat = (3, 16443);
-pub const ARTIFACTS: Seat = (4, 18080);
-pub const CONTROLLER: Seat = (5, 18080);
-pub const REGISTRY: Seat = (4, 15000);
-pub const REGISTRY_BACKEND: Seat = (4, 15003);
-pub const TOKENS: Seat = (4, 15001);
-pub const PROMETHEUS: Seat = (4, 19090);
-pub const ROUTE: Seat = (4, 13128);
-pub const POWER: Seat = (4, 18081);
-/// Nothing listens there.
-pub const NOWHERE: Seat = (4, 15002);
+/// Where a server listens within a lab's own /24.
+#[derive(Clone, Copy)]
+pub struct Endpoint {
+    pub last_octet: u8,
+    pub port: u16,
+}
 
-const PATIENCE: Duration = Duration::from_secs(180);
+impl Endpoint {
+    pub const fn new(last_octet: u8, port: u16) -> Self {
+        Self { last_octet, port }
+    }
+}
+
+pub const ETCD: Endpoint = Endpoint::new(1, 12379);
+pub const ETCD_PEERS: Endpoint = Endpoint::new(1, 12380);
+pub const MANAGEMENT_API: Endpoint = Endpoint::new(2, 16443);
+pub const HOSTED_API: Endpoint = Endpoint::new(3, 16443);
+pub const ARTIFACTS: Endpoint = Endpoint::new(4, 18080);
+pub const CONTROLLER: Endpoint = Endpoint::new(5, 18080);
+pub const REGISTRY: Endpoint = Endpoint::new(4, 15000);
+pub const REGISTRY_BACKEND: Endpoint = Endpoint::new(4, 15003);
+pub const TOKENS: Endpoint = Endpoint::new(4, 15001);
+pub const PROMETHEUS: Endpoint = Endpoint::new(4, 19090);
+pub const ROUTE: Endpoint = Endpoint::new(4, 13128);
+pub const POWER: Endpoint = Endpoint::new(4, 18081);
+/// An endpoint that refuses every connection, since nothing listens on it.
+pub const NOWHERE: Endpoint = Endpoint::new(4, 15002);
+
+const WAIT_TIMEOUT: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args, Clone, Serialize, Deserialize)]
 pub struct Delays {
@@ -76,12 +87,12 @@ impl Lab {
         let (dir, network) = (dir.canonicalize()?, free_network()?);
         let lab = Self { dir, tools, source, platform, delays, kubernetes, network };
         lab.write("lab.json", json!(lab).to_string())?;
-        let own = std::env::current_exe()?;
-        let controller = own.with_file_name("winpool");
+        let lab_program = std::env::current_exe()?;
+        let controller = lab_program.with_file_name("winpool");
         ensure!(controller.exists(), "{} is not built: use hack/lab or hack/test", controller.display());
         symlink(lab.tool("kubectl"), lab.dir.join("bin/kubectl"))?;
-        // Not by name, since a later build with other features takes that over.
-        for (path, program) in [(WINPOOL, controller), ("bin/winpool-lab", own)] {
+        // The lab keeps its own links to both programs, since a later build with other features replaces them.
+        for (path, program) in [(WINPOOL, controller), ("bin/winpool-lab", lab_program)] {
             let kept = lab.dir.join(path);
             fs::hard_link(&program, &kept).or_else(|_| fs::copy(&program, &kept).map(drop))?;
         }
@@ -94,20 +105,20 @@ impl Lab {
         Ok(serde_json::from_slice(&text)?)
     }
 
-    pub fn address(&self, (last, port): Seat) -> SocketAddr {
-        (Ipv4Addr::new(127, self.network[0], self.network[1], last), port).into()
+    pub fn address(&self, endpoint: Endpoint) -> SocketAddr {
+        SocketAddr::new(Ipv4Addr::new(127, self.network[0], self.network[1], endpoint.last_octet).into(), endpoint.port)
     }
 
     pub fn tool(&self, name: &str) -> PathBuf {
         self.tools.join("bin").join(name)
     }
 
-    /// For the owner alone, since many hold keys.
+    /// Writes a file atomically, and for its owner alone, since many of the files hold keys.
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<()> {
         self.write_with_mode(path.as_ref(), content.as_ref(), 0o600)
     }
 
-    /// A script that runs `words` with its own arguments after them.
+    /// Writes a script that runs the command in `words`, followed by the script's own arguments.
     pub fn write_launcher(&self, path: impl AsRef<Path>, words: &[&dyn AsRef<OsStr>]) -> Result<()> {
         let words: Vec<_> = words.iter().map(|word| word.as_ref().to_string_lossy()).collect();
         let script = format!("#!/bin/sh\nexec {} \"$@\"\n", shlex::try_join(words.iter().map(AsRef::as_ref))?);
@@ -170,7 +181,7 @@ pub fn yaml(object: &Value) -> Result<String> {
 pub fn wait_for(what: &str, mut check: impl FnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !check()? {
-        if began.elapsed() > PATIENCE {
+        if began.elapsed() > WAIT_TIMEOUT {
             bail!("gave up waiting for {what}");
         }
         // Many checks start a kubectl, which would take the CPU from the very program that is awaited.
@@ -179,9 +190,10 @@ pub fn wait_for(what: &str, mut check: impl FnMut() -> Result<bool>) -> Result<(
     Ok(())
 }
 
-/// One that no running lab has.
+/// The second and third octet of a loopback /24 that no running lab has.
 fn free_network() -> Result<[u8; 2]> {
-    let is_free = |&[a, b]: &[u8; 2]| std::net::TcpListener::bind((Ipv4Addr::new(127, a, b, ETCD.0), ETCD.1)).is_ok();
+    let is_free =
+        |&[a, b]: &[u8; 2]| std::net::TcpListener::bind((Ipv4Addr::new(127, a, b, ETCD.last_octet), ETCD.port)).is_ok();
     let mut tries = std::iter::repeat_with(|| [fastrand::u8(1..255), fastrand::u8(1..255)]).take(20);
     tries.find(is_free).context("no loopback address could be listened on")
 }

@@ -73,7 +73,7 @@ enum Command {
         #[command(flatten)]
         update: host::updates::Offer,
     },
-    /// Put the makers' downloads for Kubernetes 1.34 on the controller's --download-mirror.
+    /// Put the upstream downloads for Kubernetes 1.34 on the controller's --download-mirror.
     Downloads { dir: PathBuf },
     /// Start a registry with operator images for 4.20 and 4.21, and print its address.
     Registry { dir: PathBuf },

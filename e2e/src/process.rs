@@ -1,4 +1,4 @@
-//! The lab's processes. One is killed only by its recorded ID and start time, or as the descendant of such a one.
+//! The lab's processes. A process is killed only if its ID and start time were recorded, or if it descends from one that was.
 
 use crate::lab::{Lab, wait_for};
 use anyhow::{Context, Result, bail};
@@ -10,6 +10,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+/// One process of the lab, such as an API server or a host. It is stored, so that it can be started again by name.
 #[derive(Serialize, Deserialize)]
 pub struct Part {
     name: String,
@@ -22,12 +23,12 @@ pub struct Part {
 }
 
 impl Part {
-    /// It runs in the lab's folder, with nothing of the caller's environment: no proxy, and no cloud's credentials.
+    /// The program runs in the lab's folder, with nothing of the caller's environment: no proxy, and no cloud's credentials.
     pub fn new(name: &str, program: PathBuf, words: Vec<String>) -> Self {
         Self { name: name.into(), program, words, environment: vec![], listens: None, serves: None }
     }
 
-    /// A hidden command of this program.
+    /// A hidden subcommand of `winpool-lab` itself.
     pub fn own(lab: &Lab, name: &str, command: &[&str], after: &[&str]) -> Self {
         let dir = lab.dir.to_string_lossy();
         let words = [command, &[&dir], after].concat().into_iter().map(String::from).collect();
@@ -127,12 +128,12 @@ pub fn stop(lab: &Lab, name: &str) -> Result<()> {
     wait_for(&format!("{name} to end"), || Ok(live_pid(lab, name).is_none()))
 }
 
-/// Twice, since a cloud may start a host until it has been stopped itself.
+/// Makes two passes, since a cloud may start another host until the cloud itself has been stopped.
 pub fn stop_all(lab: &Lab) -> Result<()> {
     (0..2).try_for_each(|_| names(lab)?.iter().try_for_each(|name| stop(lab, name)))
 }
 
-/// Each is frozen before its children are listed, so none escapes by forking or by being orphaned.
+/// Each process is stopped before its children are listed, so none escapes by forking or by being orphaned.
 pub fn kill_tree(pid: i32) {
     signal(pid, Signal::STOP);
     kill_children(pid);
@@ -149,7 +150,7 @@ pub fn kill_children(parent: i32) {
 }
 
 fn signal(pid: i32, signal: Signal) {
-    // It may have ended by itself.
+    // The process may have ended by itself.
     let _ = Pid::from_raw(pid).map(|pid| kill_process(pid, signal));
 }
 

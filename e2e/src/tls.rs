@@ -10,7 +10,7 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-/// Reads its files at every handshake.
+/// A TLS listener that reads its certificate and key anew at every handshake.
 pub struct Listener {
     pub socket: TcpListener,
     pub certificate: PathBuf,

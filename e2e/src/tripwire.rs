@@ -1,8 +1,8 @@
-//! Stands between the controller and all that it writes to, and kills it after a write has taken effect and before the
-//! reply. Then it starts it again, as a Deployment would.
+//! Crash injection. A proxy between the controller and all that it writes to kills the controller after a write has taken
+//! effect and before the reply, and then restarts it as a Deployment would.
 
 use crate::cloud::{self, Platform};
-use crate::lab::{self, Lab, Seat};
+use crate::lab::{self, Endpoint, Lab};
 use crate::process::{self, Part};
 use crate::{cluster, controller, tls};
 use anyhow::{Context, Result, bail};
@@ -24,36 +24,36 @@ use tokio::sync::Mutex;
 
 const NAME: &str = "tripwire";
 const PORT: u16 = 17443;
-/// On the API servers' own addresses, which their certificates name.
-const MANAGEMENT: Seat = (lab::MANAGEMENT_API.0, PORT);
-const HOSTED: Seat = (lab::HOSTED_API.0, PORT);
-const EC2: Seat = (4, PORT);
-const HOSTS: Seat = (5, PORT);
-/// They differ between two tries of one write.
+/// The proxies listen on the API servers' own addresses, which their certificates name.
+const MANAGEMENT: Endpoint = Endpoint::new(lab::MANAGEMENT_API.last_octet, PORT);
+const HOSTED: Endpoint = Endpoint::new(lab::HOSTED_API.last_octet, PORT);
+const EC2: Endpoint = Endpoint::new(4, PORT);
+const HOSTS: Endpoint = Endpoint::new(5, PORT);
+/// Fields that differ between two attempts at the same write.
 const VOLATILE: [&str; 2] = ["resourceVersion", "lastTransitionTime"];
 
 #[derive(clap::Args)]
 pub struct Sample {
-    /// Kill it at one write in this many.
+    /// Kill the controller at one write in this many.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     one_in: u32,
-    /// Chooses among them.
+    /// The seed that chooses those writes.
     #[arg(long, default_value_t = 0)]
     seed: u64,
 }
 
-struct Wire {
+struct Injector {
     lab: Lab,
     one_in: u32,
-    dice: fastrand::Rng,
-    /// A write that is repeated passes, or a step of two writes could never end.
+    random: fastrand::Rng,
+    /// The writes so far. A repeated write never kills, or else a step with two writes could never finish.
     seen: HashSet<String>,
     log: File,
 }
 
-type Shared = Arc<Mutex<Wire>>;
+type Shared = Arc<Mutex<Injector>>;
 
-/// Also starts it anew, so that the writes that it has seen count again.
+/// Starts or restarts the proxy, and the controller behind it. A restart forgets the writes that were seen.
 pub fn start(lab: &Lab, Sample { one_in, seed }: Sample) -> Result<()> {
     if process::live_pid(lab, NAME).is_some() {
         process::stop(lab, NAME)?;
@@ -73,12 +73,12 @@ pub fn start(lab: &Lab, Sample { one_in, seed }: Sample) -> Result<()> {
 
 pub async fn serve(lab: Lab, sample: Sample) -> Result<()> {
     let log = File::options().create(true).append(true).open(lab.dir.join("writes.log"))?;
-    let (one_in, dice) = (sample.one_in, fastrand::Rng::with_seed(sample.seed));
-    let wire = Arc::new(Mutex::new(Wire { lab: lab.clone(), one_in, dice, seen: HashSet::new(), log }));
-    let relay = |target, client| Router::new().fallback(relay).with_state((wire.clone(), target, client));
+    let (one_in, random) = (sample.one_in, fastrand::Rng::with_seed(sample.seed));
+    let injector = Arc::new(Mutex::new(Injector { lab: lab.clone(), one_in, random, seen: HashSet::new(), log }));
+    let relay = |target, client| Router::new().fallback(relay).with_state((injector.clone(), target, client));
     // The controller's own kubeconfig keeps it under the shipped RBAC.
-    for (target, user, seat) in [("management", "controller", MANAGEMENT), ("hosted", "hosted", HOSTED)] {
-        let (socket, pki) = (TcpListener::bind(lab.address(seat)).await?, lab.dir.join("pki").join(target));
+    for (target, user, endpoint) in [("management", "controller", MANAGEMENT), ("hosted", "hosted", HOSTED)] {
+        let (socket, pki) = (TcpListener::bind(lab.address(endpoint)).await?, lab.dir.join("pki").join(target));
         let listener = tls::Listener { socket, certificate: pki.join("server.crt"), key: pki.join("server.key") };
         tokio::spawn(axum::serve(listener, relay(target, cluster::client(&lab, user).await?)).into_future());
     }
@@ -86,15 +86,15 @@ pub async fn serve(lab: Lab, sample: Sample) -> Result<()> {
         let client = Client::try_from(Config::new(format!("http://{}", lab.address(cloud::EC2)).parse()?))?;
         tokio::spawn(axum::serve(TcpListener::bind(lab.address(EC2)).await?, relay("ec2", client)).into_future());
     }
-    let called = async |State(wire): State<Shared>, Path((host, verb)): Path<(String, String)>| {
-        answer(wire.lock().await.pass(format!("host {verb} {host}"), "").map(|()| ().into_response()))
+    let called = async |State(injector): State<Shared>, Path((host, verb)): Path<(String, String)>| {
+        answer(injector.lock().await.on_write(format!("host {verb} {host}"), "").map(|()| ().into_response()))
     };
     axum::serve(
         TcpListener::bind(lab.address(HOSTS)).await?,
-        Router::new().route("/{host}/{verb}", get(called)).with_state(wire),
+        Router::new().route("/{host}/{verb}", get(called)).with_state(injector),
     )
     .await?;
-    bail!("it ended")
+    bail!("the tripwire ended")
 }
 
 /// A host's shell calls this once a command has run, and before it ends the session.
@@ -112,24 +112,25 @@ fn answer(outcome: Result<Response>) -> Response {
     outcome.unwrap_or_else(|error| (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response())
 }
 
-async fn relay(State((wire, target, client)): State<(Shared, &'static str, Client)>, request: Request) -> Response {
+async fn relay(State((injector, target, client)): State<(Shared, &'static str, Client)>, request: Request) -> Response {
     let relaying = async {
         let (head, body) = request.into_parts();
         let body = to_bytes(body, usize::MAX).await?.to_vec();
         let text = String::from_utf8_lossy(&body).into_owned();
         let write = describe(target, &head.method, head.uri.path(), &text);
-        // One write at a time, so that each is the last of some process.
-        let mut held = if write.is_some() { Some(wire.lock().await) } else { None };
+        // Writes pass one at a time, so that none follows the one at which the controller is killed.
+        let mut held = if write.is_some() { Some(injector.lock().await) } else { None };
         let reply = client.send(Request::from_parts(head, body.into())).await?;
-        if let (Some(write), Some(wire), true) = (write, held.as_mut(), reply.status().is_success()) {
-            wire.pass(write, &text)?;
+        if let (Some(write), Some(injector), true) = (write, held.as_mut(), reply.status().is_success()) {
+            injector.on_write(write, &text)?;
         }
         Ok(reply.map(Body::new))
     };
     answer(relaying.await)
 }
 
-/// `None` for a read. Events and the Lease are left out too, since no decision reads the one, and the other never ends.
+/// Names a write, or gives `None` for a read. Events are left out since no decision reads them, and Leases since their
+/// renewals never end.
 fn describe(target: &str, method: &Method, path: &str, body: &str) -> Option<String> {
     if target == "ec2" {
         let action = body.split('&').find_map(|field| field.strip_prefix("Action="))?;
@@ -154,15 +155,15 @@ fn drop_volatile(value: &mut Value) {
     }
 }
 
-impl Wire {
-    /// It blocks, so that nothing else is relayed meanwhile.
-    fn pass(&mut self, write: String, body: &str) -> Result<()> {
+impl Injector {
+    /// Logs a new write, and may kill and restart the controller. It blocks, so that nothing else is relayed meanwhile.
+    fn on_write(&mut self, write: String, body: &str) -> Result<()> {
         let mut content = serde_json::from_str(body).unwrap_or(Value::from(body));
         drop_volatile(&mut content);
         if !self.seen.insert(format!("{write} {content}")) {
             return Ok(());
         }
-        let kills = self.dice.u32(..self.one_in) == 0;
+        let kills = self.random.u32(..self.one_in) == 0;
         writeln!(self.log, "{} {write}", if kills { "killed" } else { "passed" })?;
         if kills {
             process::stop(&self.lab, "controller")?;

@@ -2,9 +2,9 @@
 
 mod fleet;
 mod releases;
-mod scratch;
 mod single;
 mod table;
+mod temporary_lab;
 
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
@@ -61,7 +61,7 @@ impl Options {
 
 type Experiment = fn(&Runtime, &Options, &mut Figures) -> Result<()>;
 
-/// With the rows that each measures.
+/// The experiments, each with the rows that it measures.
 const EXPERIMENTS: [(&[&str], Experiment); 4] = [
     (&["join_speedup", "powershell_starts", "transfer_vs_sftp", "drained_bytes"], single::measure),
     (&["rss_idle_mib"], |runtime, options, figures| runtime.block_on(fleet::idle::measure(options, figures))),
@@ -71,7 +71,7 @@ const EXPERIMENTS: [(&[&str], Experiment); 4] = [
     (&["rss_fleet_mib", "cpu_growth", "idle_writes"], fleet::growth::measure),
 ];
 
-/// A miss is a result. Only an experiment that did not reach its end is an error.
+/// A missed target is a result. Only an experiment that did not reach its end is an error.
 pub fn run(options: &Options) -> Result<()> {
     // Each light host listens on a socket of its own.
     let most = getrlimit(Resource::Nofile).maximum;
@@ -82,7 +82,7 @@ pub fn run(options: &Options) -> Result<()> {
         for (keys, experiment) in EXPERIMENTS.into_iter().filter(|(keys, _)| options.wants_any(keys)) {
             eprintln!("Run {run} of {}: {}", options.runs, keys.join(", "));
             let began = Instant::now();
-            // The runtime's end is that of the light hosts.
+            // Each experiment has a runtime of its own, so that its light hosts end with it.
             if let Err(error) = experiment(&Runtime::new()?, options, &mut figures) {
                 eprintln!("  It failed: {error:#}");
                 failures += 1;

@@ -18,7 +18,7 @@ pub const NEW: Release = Release { version: "4.21", kubelet: "v1.34.3" };
 const PARTS: [usize; PROGRAMS.len()] = [60, 34, 1, 40, 32, 14, 3, 4, 12];
 
 impl Release {
-    /// Puts its programs on the lab's download server, and returns its `WindowsRelease`.
+    /// Puts the release's programs on the lab's download server, and returns its `WindowsRelease`.
     pub fn publish(&self, lab: &Lab, bytes: usize) -> Result<Value> {
         let part = bytes.div_ceil(PARTS.iter().sum());
         let programs = PROGRAMS.into_iter().zip(PARTS).map(|((program, own_version), parts)| {

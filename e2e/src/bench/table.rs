@@ -50,7 +50,7 @@ pub fn rounded(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
 }
 
-/// What lies behind the figures goes to stderr, where it explains a miss.
+/// Prints the details behind a figure to stderr, to explain a missed target.
 pub fn profile(what: &str, details: Value) {
     eprintln!("  {what}: {details}");
 }
@@ -60,7 +60,7 @@ pub fn profile(what: &str, details: Value) {
 pub struct Figures(HashMap<&'static str, Vec<f64>>);
 
 impl Figures {
-    /// It is told at once, since the run may yet be cut short.
+    /// Also prints the value at once, since the run may yet be cut short.
     pub fn record(&mut self, key: &'static str, value: f64) {
         eprintln!("  {key} = {}", rounded(value));
         let values = self.0.entry(key).or_default();

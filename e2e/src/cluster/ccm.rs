@@ -29,7 +29,7 @@ async fn sync(lab: &Lab, nodes: &Api<Node>) -> Result<()> {
         let fields = json!(node);
         let is_ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
         match vms.iter().find(|vm| fields["spec"]["providerID"] == vm.provider_id) {
-            // HyperShift leaves that to cloud-node-manager on Azure.
+            // On Azure, cloud-node-manager initialises the Node instead.
             Some(vm) if lab.platform != Platform::Azure => initialise(nodes, &node, vm).await?,
             None if !fields["status"]["conditions"].as_array().into_iter().flatten().any(is_ready) => {
                 nodes.delete(&node.name_any(), &DeleteParams::default()).await?;
@@ -65,7 +65,7 @@ pub async fn initialise(nodes: &Api<Node>, node: &Node, vm: &Resource) -> Result
     let taints =
         node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).filter(|taint| taint.key != UNINITIALIZED);
     let change = json!({
-        "metadata": {"resourceVersion": node.resource_version(), "labels": {"topology.kubernetes.io/zone": vm.place}},
+        "metadata": {"resourceVersion": node.resource_version(), "labels": {"topology.kubernetes.io/zone": vm.failure_domain}},
         "spec": {"taints": taints.collect::<Vec<_>>()},
     });
     Ok(nodes.patch(&name, &PatchParams::default(), &Patch::Merge(change)).await.map(drop)?)

@@ -7,18 +7,30 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
-/// A CRD's group, version, kind and scope.
-pub type Needed = (&'static str, &'static str, &'static str, &'static str);
+#[derive(Clone, Copy)]
+pub struct CrdKind {
+    pub group: &'static str,
+    pub version: &'static str,
+    pub kind: &'static str,
+    scope: &'static str,
+}
 
-pub const HYPERSHIFT: [Needed; 2] = [
-    ("hypershift.openshift.io", "v1beta1", "HostedCluster", "Namespaced"),
-    ("hypershift.openshift.io", "v1beta1", "HostedControlPlane", "Namespaced"),
+impl CrdKind {
+    pub const fn namespaced(group: &'static str, version: &'static str, kind: &'static str) -> Self {
+        Self { group, version, kind, scope: "Namespaced" }
+    }
+}
+
+pub const HYPERSHIFT: [CrdKind; 2] = [
+    CrdKind::namespaced("hypershift.openshift.io", "v1beta1", "HostedCluster"),
+    CrdKind::namespaced("hypershift.openshift.io", "v1beta1", "HostedControlPlane"),
 ];
-pub const MONITORING: [Needed; 2] = [
-    ("monitoring.coreos.com", "v1", "ServiceMonitor", "Namespaced"),
-    ("monitoring.coreos.com", "v1", "PrometheusRule", "Namespaced"),
+pub const MONITORING: [CrdKind; 2] = [
+    CrdKind::namespaced("monitoring.coreos.com", "v1", "ServiceMonitor"),
+    CrdKind::namespaced("monitoring.coreos.com", "v1", "PrometheusRule"),
 ];
-pub const NETWORK: [Needed; 1] = [("operator.openshift.io", "v1", "Network", "Cluster")];
+pub const NETWORK: [CrdKind; 1] =
+    [CrdKind { group: "operator.openshift.io", version: "v1", kind: "Network", scope: "Cluster" }];
 
 pub fn install(lab: &Lab) -> Result<()> {
     apply(lab, "management", &[HYPERSHIFT, MONITORING].concat())?;
@@ -26,10 +38,10 @@ pub fn install(lab: &Lab) -> Result<()> {
     ["management", "hosted"].into_iter().try_for_each(|cluster| await_served(lab, cluster))
 }
 
-pub fn apply(lab: &Lab, cluster: &str, needed: &[Needed]) -> Result<()> {
+pub fn apply(lab: &Lab, cluster: &str, needed: &[CrdKind]) -> Result<()> {
     // The real CRDs are recent, and have CEL functions that the oldest API server lacks.
     let upstream = if lab.kubernetes == Kubernetes::Oldest { vec![] } else { upstream()? };
-    let text = |(group, version, kind, scope): &Needed| {
+    let text = |CrdKind { group, version, kind, scope }: &CrdKind| {
         let name = format!("{}s.{group}", kind.to_lowercase());
         let real = upstream.iter().find(|text| text.lines().any(|line| line.trim() == format!("name: {name}")));
         // Only HyperShift's technology-preview CRD has GCP.
@@ -40,7 +52,7 @@ pub fn apply(lab: &Lab, cluster: &str, needed: &[Needed]) -> Result<()> {
     lab.kubectl(cluster, &["apply", "--server-side", "--filename=-"], &all.join("\n---\n")).map(drop)
 }
 
-/// `kubectl wait` fails on a CRD that has no conditions yet.
+/// Waits until discovery lists every CRD. `kubectl wait` would fail on a CRD that has no conditions yet.
 pub fn await_served(lab: &Lab, cluster: &str) -> Result<()> {
     wait_for("the CRDs", || {
         let served = lab.kubectl(cluster, &["api-resources", "--output=name"], "")?;

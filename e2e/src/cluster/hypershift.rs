@@ -1,7 +1,7 @@
 //! What HyperShift's operators write for a finished cluster.
 
 use super::pki::{self, Authority};
-use super::{Plane, SERVICE_NETWORK};
+use super::{ControlPlane, SERVICE_NETWORK};
 use crate::cloud::Account;
 use crate::lab::{self, Lab, NAMESPACE};
 use anyhow::Result;
@@ -11,7 +11,7 @@ pub const CONTROL_PLANE: &str = "clusters-demo";
 pub const INFRA_ID: &str = "demo-lab01";
 const BOOTSTRAPPER: &str = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
 
-pub fn populate(lab: &Lab, hosted: &Plane, cloud: Option<&Account>) -> Result<()> {
+pub fn populate(lab: &Lab, hosted: &ControlPlane, cloud: Option<&Account>) -> Result<()> {
     lab.apply("management", &objects(lab, "demo", hosted, cloud)?)?;
     let status = format!("--patch={}", json!({"status": status(lab, cloud)}));
     lab.kubectl(
@@ -22,12 +22,12 @@ pub fn populate(lab: &Lab, hosted: &Plane, cloud: Option<&Account>) -> Result<()
     populate_guest(lab, hosted)
 }
 
-pub fn populate_guest(lab: &Lab, hosted: &Plane) -> Result<()> {
+pub fn populate_guest(lab: &Lab, hosted: &ControlPlane) -> Result<()> {
     lab.kubectl(hosted.name, &["apply", "--filename=-"], include_str!("guest.yaml")).map(drop)
 }
 
-/// Those of the management cluster, for the HostedCluster `name`.
-pub fn objects(lab: &Lab, name: &str, hosted: &Plane, cloud: Option<&Account>) -> Result<Vec<Value>> {
+/// The management cluster's objects for the HostedCluster `name`.
+pub fn objects(lab: &Lab, name: &str, hosted: &ControlPlane, cloud: Option<&Account>) -> Result<Vec<Value>> {
     let (authority, control_plane) = (hosted.authority(), format!("{NAMESPACE}-{name}"));
     let secret = |namespace: &str, name: &str, server: &str, user: &str, group: Option<&str>| -> Result<Value> {
         let kubeconfig =
@@ -40,8 +40,8 @@ pub fn objects(lab: &Lab, name: &str, hosted: &Plane, cloud: Option<&Account>) -
     let admin = |namespace: &str, name: &str, server: &str| {
         secret(namespace, name, server, "system:admin", Some("system:masters"))
     };
-    let kubelet_clients =
-        Authority::new("kube-apiserver-to-kubelet-signer")?.own().certificate + &hosted.signer.own().certificate;
+    let kubelet_clients = Authority::new("kube-apiserver-to-kubelet-signer")?.credential().certificate
+        + &hosted.signer.credential().certificate;
     Ok(vec![
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}),
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": control_plane}}),

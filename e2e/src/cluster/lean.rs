@@ -1,22 +1,23 @@
 //! Control planes for a fleet: several hosted APIs, with no scheduler, and no controller but the signer.
 
-use super::{Plane, controller_manager, crds, hypershift, plane, start_etcd};
-use crate::lab::{self, Lab};
+use super::{ControlPlane, controller_manager, crds, hypershift, plane, start_etcd};
+use crate::lab::{self, Endpoint, Lab};
 use anyhow::Result;
 
 const NAMES: [&str; 5] = ["hosted", "hosted-2", "hosted-3", "hosted-4", "hosted-5"];
 pub const MAX_HOSTED: usize = NAMES.len();
 
-/// Returns the hosted ones.
-pub fn start(lab: &Lab, count: usize) -> Result<Vec<Plane>> {
+/// Starts the management API server and `count` hosted ones, and returns the hosted ones.
+pub fn start(lab: &Lab, count: usize) -> Result<Vec<ControlPlane>> {
     start_etcd(lab)?;
-    // It has most of a fleet's work, so it is not held to one core.
+    // The management API server has most of a fleet's work, so it is not held to one core.
     let management = plane(lab, "management", lab::MANAGEMENT_API, lab::NAMESPACE, &[])?.api.with("GOMAXPROCS", "");
     management.start(lab)?;
-    let (last, first_port) = lab::HOSTED_API;
-    let seats = NAMES.into_iter().take(count).zip(first_port..);
-    let hosted: Vec<_> =
-        seats.map(|(name, port)| plane(lab, name, (last, port), "default", &[])).collect::<Result<_>>()?;
+    let Endpoint { last_octet, port: first_port } = lab::HOSTED_API;
+    let endpoints = NAMES.into_iter().take(count).zip(first_port..);
+    let hosted: Vec<_> = endpoints
+        .map(|(name, port)| plane(lab, name, Endpoint::new(last_octet, port), "default", &[]))
+        .collect::<Result<_>>()?;
     hosted.iter().try_for_each(|plane| plane.api.start(lab))?;
 
     management.await_ready(lab)?;

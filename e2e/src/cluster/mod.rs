@@ -7,7 +7,7 @@ pub mod lean;
 pub mod ovn;
 pub mod pki;
 
-use crate::lab::{self, Lab, Seat};
+use crate::lab::{self, Endpoint, Lab};
 use crate::process::Part;
 use anyhow::Result;
 use futures::{Stream, StreamExt, stream};
@@ -23,18 +23,18 @@ use std::time::Duration;
 
 const SERVICE_NETWORK: &str = "172.31.0.0/16";
 
-pub struct Plane {
+pub struct ControlPlane {
     pub name: &'static str,
     pub url: String,
     root: Authority,
-    /// Signs what kubelets ask for. As on HyperShift it is not the root, so confusing the two fails.
+    /// Signs the kubelets' certificates. As on HyperShift it is not the root CA, so code that confuses the two fails.
     signer: Authority,
     api: Part,
 }
 
-impl Plane {
+impl ControlPlane {
     pub fn authority(&self) -> String {
-        self.root.own().certificate
+        self.root.credential().certificate
     }
 }
 
@@ -50,8 +50,8 @@ fn start_etcd(lab: &Lab) -> Result<()> {
     etcd.await_ready(lab)
 }
 
-/// Returns the hosted one.
-pub fn start(lab: &Lab) -> Result<Plane> {
+/// Starts both control planes, and returns the hosted one.
+pub fn start(lab: &Lab) -> Result<ControlPlane> {
     start_etcd(lab)?;
     let management = plane(lab, "management", lab::MANAGEMENT_API, lab::NAMESPACE, &[])?;
     let in_cluster = ["kube-apiserver".into(), format!("kube-apiserver.{}.svc", hypershift::CONTROL_PLANE)];
@@ -91,23 +91,34 @@ fn server_program(lab: &Lab, name: &str) -> Result<PathBuf> {
     Ok(lab::folder_in(lab.kubernetes.folder_variable())?.join("bin").join(name))
 }
 
-/// Paths are relative to the lab's folder, so no flag has a space in it.
+/// A Go server. `flags` is split at spaces, which is safe since its paths are relative to the lab's folder.
 fn part(name: &str, program: PathBuf, flags: &str) -> Part {
     let part = Part::new(name, program, flags.split_whitespace().map(String::from).collect());
-    // Labs share few cores, which collecting garbage and idle threads would take.
+    // Several labs share few cores, so spend memory to save the CPU of garbage collection and idle threads.
     part.with("GOGC", "300").with("GOMAXPROCS", "1")
 }
 
-fn plane(lab: &Lab, name: &'static str, seat: Seat, namespace: &str, dns_names: &[String]) -> Result<Plane> {
-    let (address, etcd, pki) = (lab.address(seat), lab.address(lab::ETCD), format!("pki/{name}"));
-    let (ip, port, url) = (address.ip(), address.port(), format!("https://{address}"));
-    let (root, signer, accounts) = (Authority::new("root-ca")?, Authority::new("kube-csr-signer")?, pki::key()?);
+fn plane(
+    lab: &Lab,
+    name: &'static str,
+    endpoint: Endpoint,
+    namespace: &str,
+    dns_names: &[String],
+) -> Result<ControlPlane> {
+    let address = lab.address(endpoint);
+    let (ip, port) = (address.ip(), address.port());
+    let url = format!("https://{address}");
+    let etcd = lab.address(lab::ETCD);
+    let pki = format!("pki/{name}");
+    let root = Authority::new("root-ca")?;
+    let signer = Authority::new("kube-csr-signer")?;
+    let accounts = pki::key()?;
     let server = root.issue("kube-apiserver", None, [dns_names, &[ip.to_string()]].concat())?;
     for (file, content) in [
-        ("ca.crt", root.own().certificate),
-        ("clients.crt", root.own().certificate + &signer.own().certificate),
-        ("signer.crt", signer.own().certificate),
-        ("signer.key", signer.own().key),
+        ("ca.crt", root.credential().certificate),
+        ("clients.crt", root.credential().certificate + &signer.credential().certificate),
+        ("signer.crt", signer.credential().certificate),
+        ("signer.key", signer.credential().key),
         ("server.crt", server.certificate),
         ("server.key", server.key),
         ("accounts.key", accounts.serialize_pem()),
@@ -116,7 +127,7 @@ fn plane(lab: &Lab, name: &'static str, seat: Seat, namespace: &str, dns_names: 
         lab.write(format!("{pki}/{file}"), content)?;
     }
     let admin = root.issue("lab-admin", Some("system:masters"), vec![])?.as_user();
-    lab.write(format!("{name}.kubeconfig"), pki::kubeconfig(&url, &root.own().certificate, admin, namespace)?)?;
+    lab.write(format!("{name}.kubeconfig"), pki::kubeconfig(&url, &root.credential().certificate, admin, namespace)?)?;
     write_egress_selector(lab)?;
 
     let flags = format!(
@@ -129,7 +140,7 @@ fn plane(lab: &Lab, name: &'static str, seat: Seat, namespace: &str, dns_names: 
          --kubelet-preferred-address-types=InternalIP --egress-selector-config-file=egress-selector.json"
     );
     let api = part(&format!("{name}-api"), server_program(lab, "kube-apiserver")?, &flags);
-    Ok(Plane { name, url, root, signer, api: api.listening(address).serving(name) })
+    Ok(ControlPlane { name, url, root, signer, api: api.listening(address).serving(name) })
 }
 
 /// As on HyperShift, an API server reaches nodes, pods and Services through a proxy, and a node by its address and not
@@ -144,7 +155,7 @@ fn write_egress_selector(lab: &Lab) -> Result<()> {
     lab.write("egress-selector.json", selector.to_string())
 }
 
-fn controller_manager(lab: &Lab, plane: &Plane, more_flags: &str) -> Result<()> {
+fn controller_manager(lab: &Lab, plane: &ControlPlane, more_flags: &str) -> Result<()> {
     let name = plane.name;
     let flags = format!(
         "--kubeconfig={name}.kubeconfig --leader-elect=false --secure-port=0 --flex-volume-plugin-dir=cache/flex \

@@ -25,7 +25,7 @@ pub async fn run(lab: &Lab) -> Result<()> {
     }
 }
 
-/// The Linux kubelet sets the label to `linux`, whatever it is told.
+/// A host with the real kubelet counts too, since that kubelet sets the OS label to `linux` whatever it is told.
 fn is_windows(lab: &Lab, node: &Node) -> bool {
     node.labels().get("kubernetes.io/os").is_some_and(|os| os == "windows")
         || Host::open(lab, &node.name_any()).is_ok_and(|host| host.has(Quirk::RealKubelet))

@@ -32,7 +32,8 @@ impl Authority {
         Ok(Self(CertifiedIssuer::self_signed(params, key()?)?))
     }
 
-    pub fn own(&self) -> Credential {
+    /// The authority's own certificate and key.
+    pub fn credential(&self) -> Credential {
         Credential { certificate: self.0.pem(), key: self.0.key().serialize_pem() }
     }
 

@@ -163,7 +163,8 @@ impl Host {
     }
 
     fn new(lab: &Lab, wanted: Wanted, last: u8, vm: Option<vm::Vm>) -> Self {
-        let (dir, ssh) = (lab.dir.join("hosts").join(&wanted.name), lab.address((last, SSH_PORT)));
+        let (dir, ssh) =
+            (lab.dir.join("hosts").join(&wanted.name), lab.address(crate::lab::Endpoint::new(last, SSH_PORT)));
         Self { wanted, dir, ssh, address: Ipv4Addr::new(192, 0, 2, last), vm }
     }
 

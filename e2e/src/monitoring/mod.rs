@@ -4,7 +4,7 @@ mod operator;
 pub mod route;
 
 use crate::cluster::pki;
-use crate::lab::{self, Lab, Seat};
+use crate::lab::{self, Endpoint, Lab};
 use crate::process::{self, Part};
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -12,7 +12,7 @@ use serde_json::json;
 const ACCOUNT: &str = "prometheus-k8s";
 const NAMESPACE: &str = "openshift-monitoring";
 
-/// It follows the ServiceMonitors and rules that exist now, every second, and starts with no data.
+/// Starts Prometheus with no data. It has the ServiceMonitors and rules that exist now, and scrapes every second.
 pub fn start(lab: &Lab) -> Result<()> {
     let manifests = lab.source.join("manifests/monitoring");
     lab.kubectl("management", &["apply", "--server-side", "--kustomize", &manifests.to_string_lossy()], "")?;
@@ -24,7 +24,7 @@ pub fn start(lab: &Lab) -> Result<()> {
         let all = lab.get(cluster, &["servicemonitors,prometheusrules", "--all-namespaces"])?;
         for object in all["items"].as_array().into_iter().flatten() {
             match object["spec"]["groups"].as_array() {
-                Some(own) => groups.extend(own.clone()),
+                Some(rule_groups) => groups.extend(rule_groups.clone()),
                 None => jobs.push(operator::scrape_job(lab, cluster, object)?),
             }
         }
@@ -55,7 +55,7 @@ pub fn start(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
-fn log_in(lab: &Lab, cluster: &str, api: Seat) -> Result<()> {
+fn log_in(lab: &Lab, cluster: &str, api: Endpoint) -> Result<()> {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}});
     let metadata = json!({"name": ACCOUNT, "namespace": NAMESPACE});
     lab.apply(cluster, &[namespace, json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})])?;
@@ -67,7 +67,7 @@ fn log_in(lab: &Lab, cluster: &str, api: Seat) -> Result<()> {
     lab.write(format!("prometheus/{cluster}.kubeconfig"), kubeconfig)
 }
 
-/// The endpoints that the Service would have if the Deployment's pod ran.
+/// Creates the Endpoints that the Service would have if the Deployment's pod ran.
 fn publish_controller(lab: &Lab) -> Result<()> {
     let both = lab.get("management", &["service/winpool", "deployment/winpool", "--namespace=winpool-system"])?;
     let (service, pod) = (&both["items"][0]["spec"], &both["items"][1]["spec"]["template"]);
@@ -76,12 +76,10 @@ fn publish_controller(lab: &Lab) -> Result<()> {
         service["selector"] == pod["metadata"]["labels"] && port["targetPort"] == offered["name"],
         "the Service misses the pod"
     );
-    let (address, ports) =
-        (format!("192.0.2.{}", lab::CONTROLLER.0), json!([{"name": port["name"], "port": lab::CONTROLLER.1}]));
-    let (metadata, subset) = (
-        json!({"name": "winpool", "namespace": "winpool-system"}),
-        json!({"addresses": [{"ip": address}], "ports": ports}),
-    );
+    let address = format!("192.0.2.{}", lab::CONTROLLER.last_octet);
+    let ports = json!([{"name": port["name"], "port": lab::CONTROLLER.port}]);
+    let metadata = json!({"name": "winpool", "namespace": "winpool-system"});
+    let subset = json!({"addresses": [{"ip": address}], "ports": ports});
     lab.apply(
         "management",
         &[json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": [subset]})],

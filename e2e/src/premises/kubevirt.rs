@@ -2,25 +2,25 @@
 //! deletes with it.
 
 use super::{Operator, resource};
-use crate::cluster::crds::Needed;
+use crate::cluster::crds::CrdKind;
 use crate::cluster::hypershift::{CONTROL_PLANE, INFRA_ID};
 use crate::host::vm::Medium;
-use crate::lab::NAMESPACE;
+use crate::lab::{Endpoint, NAMESPACE};
 use anyhow::{Context, Result, bail, ensure};
 use kube::ResourceExt;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
 
-const VM: Needed = ("kubevirt.io", "v1", "VirtualMachine", "Namespaced");
-const INSTANCE: Needed = ("kubevirt.io", "v1", "VirtualMachineInstance", "Namespaced");
-const VOLUME: Needed = ("cdi.kubevirt.io", "v1beta1", "DataVolume", "Namespaced");
-const SOURCE: Needed = ("cdi.kubevirt.io", "v1beta1", "DataSource", "Namespaced");
-const CLAIM: Needed = ("", "v1", "PersistentVolumeClaim", "Namespaced");
-/// The owner last: a garbage collector that knew only its kind would let it go before what it owns.
-pub const KINDS: [Needed; 4] = [SOURCE, VOLUME, INSTANCE, VM];
+const VM: CrdKind = CrdKind::namespaced("kubevirt.io", "v1", "VirtualMachine");
+const INSTANCE: CrdKind = CrdKind::namespaced("kubevirt.io", "v1", "VirtualMachineInstance");
+const VOLUME: CrdKind = CrdKind::namespaced("cdi.kubevirt.io", "v1beta1", "DataVolume");
+const SOURCE: CrdKind = CrdKind::namespaced("cdi.kubevirt.io", "v1beta1", "DataSource");
+const CLAIM: CrdKind = CrdKind::namespaced("", "v1", "PersistentVolumeClaim");
+/// VirtualMachine is installed last. A garbage collector that knew only that kind would delete a VM before its dependents.
+pub const KINDS: [CrdKind; 4] = [SOURCE, VOLUME, INSTANCE, VM];
 const ADDRESSES: std::ops::Range<u8> = 130..250;
 
-/// The account, and the image as a PVC and as a DataSource.
+/// Returns the account, and the image as a PVC and as a DataSource.
 pub fn prepare() -> (Value, Vec<Value>) {
     let account = json!({
         "hosted": {"type": "KubeVirt", "kubevirt": {}},
@@ -50,7 +50,9 @@ fn status(printable: &str, condition: Option<(&str, &str, &str)>) -> Value {
 pub async fn sync(operator: &Operator) -> Result<Vec<Value>> {
     let mut instances = operator.all(INSTANCE).await?;
     for vm in operator.all(VM).await?.iter().filter(|vm| vm.metadata.deletion_timestamp.is_none()) {
-        let status = if instances.iter().any(|own| (own.namespace(), own.name_any()) == (vm.namespace(), vm.name_any()))
+        let status = if instances
+            .iter()
+            .any(|instance| (instance.namespace(), instance.name_any()) == (vm.namespace(), vm.name_any()))
         {
             status("Running", None)
         } else {
@@ -73,30 +75,32 @@ pub async fn sync(operator: &Operator) -> Result<Vec<Value>> {
     Ok(instances.iter().map(describe).collect())
 }
 
-async fn own(
+/// Creates or updates an object that the VM owns.
+async fn apply_owned(
     operator: &Operator,
-    kind: Needed,
+    kind: CrdKind,
     vm: &DynamicObject,
     name: &str,
     mut object: Value,
 ) -> Result<DynamicObject> {
-    let owner = json!({"apiVersion": "kubevirt.io/v1", "kind": VM.2, "name": vm.name_any(), "uid": vm.uid(), "controller": true, "blockOwnerDeletion": true});
-    (object["apiVersion"], object["kind"]) = (resource(kind).api_version.into(), kind.2.into());
+    let owner = json!({"apiVersion": "kubevirt.io/v1", "kind": VM.kind, "name": vm.name_any(), "uid": vm.uid(), "controller": true, "blockOwnerDeletion": true});
+    (object["apiVersion"], object["kind"]) = (resource(kind).api_version.into(), kind.kind.into());
     (object["metadata"]["name"], object["metadata"]["ownerReferences"]) = (name.into(), json!([owner]));
     let api = operator.api(kind, &vm.namespace().unwrap_or_default());
     Ok(api.patch(name, &PatchParams::apply("operator"), &Patch::Apply(object)).await?)
 }
 
-/// False while its source is missing.
+/// Creates the DataVolume. Returns false while its source is missing.
 async fn fill_volume(operator: &Operator, vm: &DynamicObject, template: &Value) -> Result<bool> {
     let volume =
-        own(operator, VOLUME, vm, template["metadata"]["name"].as_str().context("no name")?, template.clone()).await?;
+        apply_owned(operator, VOLUME, vm, template["metadata"]["name"].as_str().context("no name")?, template.clone())
+            .await?;
     let exists = async |kind, given: &Value| -> Result<bool> {
         let namespace = given["namespace"].as_str().map(String::from).or(vm.namespace()).unwrap_or_default();
         Ok(operator.api(kind, &namespace).get_opt(given["name"].as_str().unwrap_or_default()).await?.is_some())
     };
     let is_filled = match &template["spec"] {
-        spec if spec["sourceRef"]["kind"] == SOURCE.2 => exists(SOURCE, &spec["sourceRef"]).await?,
+        spec if spec["sourceRef"]["kind"] == SOURCE.kind => exists(SOURCE, &spec["sourceRef"]).await?,
         spec if spec["source"]["pvc"].is_object() => exists(CLAIM, &spec["source"]["pvc"]).await?,
         spec if spec["source"]["registry"]["url"].as_str().is_some_and(|url| url.starts_with("docker://")) => true,
         _ => bail!("Missing Data volume source"),
@@ -157,14 +161,15 @@ async fn start(operator: &Operator, vm: &DynamicObject, instances: &mut Vec<Dyna
     let medium = medium(operator, vm, &instance["spec"]).await?;
     let is_free =
         |address: &String| instances.iter().all(|other| other.data["status"]["interfaces"][0]["ipAddress"] != *address);
-    let free: Vec<_> = ADDRESSES.map(|last| operator.lab.address((last, 0)).ip().to_string()).filter(is_free).collect();
+    let free: Vec<_> =
+        ADDRESSES.map(|last| operator.lab.address(Endpoint::new(last, 0)).ip().to_string()).filter(is_free).collect();
     let address = fastrand::choice(&free).context("no address is free")?;
     let interface =
         json!({"name": instance["spec"]["networks"][0]["name"], "ipAddress": address, "ipAddresses": [address]});
     instance["status"] = json!({"phase": "Running", "interfaces": [interface]});
-    // Without the label, HyperShift's network policies let nothing reach it.
+    // Without the label, HyperShift's network policies let nothing reach the VM.
     let is_reachable = instance["metadata"]["labels"]["hypershift.openshift.io/infra-id"] == INFRA_ID;
-    instances.push(own(operator, INSTANCE, vm, &vm.name_any(), instance).await?);
+    instances.push(apply_owned(operator, INSTANCE, vm, &vm.name_any(), instance).await?);
     if is_reachable {
         operator.boot(&vm.name_any(), address, medium)?;
     }

@@ -1,21 +1,21 @@
 //! The Bare Metal Operator: the states of a BareMetalHost, from available to provisioned and back.
 
 use super::Operator;
-use crate::cluster::crds::Needed;
+use crate::cluster::crds::CrdKind;
 use crate::host::vm::Medium;
-use crate::lab::{self, Lab, NAMESPACE};
+use crate::lab::{self, Endpoint, Lab, NAMESPACE};
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256, Sha512};
 
-pub const HOST: Needed = ("metal3.io", "v1alpha1", "BareMetalHost", "Namespaced");
+pub const HOST: CrdKind = CrdKind::namespaced("metal3.io", "v1alpha1", "BareMetalHost");
 const FINALIZER: &str = "baremetalhost.metal3.io";
 const IMAGE: (&str, &[u8]) = ("windows.qcow2", b"a generalised Windows Server with cloudbase-init");
 const FIRST_ADDRESS: u8 = 50;
 
-/// The account, and the hosts.
+/// Returns the account, and the BareMetalHosts.
 pub fn prepare(lab: &Lab, hosts: u8) -> Result<(Value, Vec<Value>)> {
     lab.write(format!("artifacts/{}", IMAGE.0), IMAGE.1)?;
     let image = json!({"url": format!("http://{}/{}", lab.address(lab::ARTIFACTS), IMAGE.0), "checksum": hex::encode(Sha256::digest(IMAGE.1))});
@@ -60,13 +60,13 @@ pub async fn sync(operator: &Operator) -> Result<Vec<Value>> {
     Ok(running)
 }
 
-/// What DHCP gives the boot interface.
+/// The address that DHCP gives the host's boot interface.
 fn address(lab: &Lab, host: &DynamicObject) -> Result<String> {
     let mac = host.data["spec"]["bootMACAddress"]
         .as_str()
         .and_then(|mac| mac.rsplit(':').next())
         .context("no bootMACAddress")?;
-    Ok(lab.address((u8::from_str_radix(mac, 16)?, 0)).ip().to_string())
+    Ok(lab.address(Endpoint::new(u8::from_str_radix(mac, 16)?, 0)).ip().to_string())
 }
 
 async fn next(operator: &Operator, host: &DynamicObject) -> Result<Value> {

@@ -4,7 +4,7 @@ mod kubevirt;
 mod metal3;
 
 use crate::cloud::Platform;
-use crate::cluster::crds::{self, Needed};
+use crate::cluster::crds::{self, CrdKind};
 use crate::host::vm::{self, Medium, Vm};
 use crate::lab::{Lab, NAMESPACE, wait_for};
 use crate::process::{self, Part};
@@ -65,7 +65,7 @@ pub async fn serve(lab: Lab, platform: Platform) -> Result<()> {
     }
 }
 
-fn resource((group, version, kind, _): Needed) -> ApiResource {
+fn resource(CrdKind { group, version, kind, .. }: CrdKind) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
 }
 
@@ -74,19 +74,19 @@ impl Operator {
         self.lab.dir.join(format!("clouds/{}/faults/{name}", self.platform)).exists()
     }
 
-    fn api(&self, kind: Needed, namespace: &str) -> Api<DynamicObject> {
+    fn api(&self, kind: CrdKind, namespace: &str) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), namespace, &resource(kind))
     }
 
-    async fn all(&self, kind: Needed) -> Result<Vec<DynamicObject>> {
+    async fn all(&self, kind: CrdKind) -> Result<Vec<DynamicObject>> {
         Ok(Api::all_with(self.client.clone(), &resource(kind)).list(&ListParams::default()).await?.items)
     }
 
-    async fn set_status(&self, kind: Needed, object: &DynamicObject, status: Value) -> Result<()> {
+    async fn set_status(&self, kind: CrdKind, object: &DynamicObject, status: Value) -> Result<()> {
         if object.data["status"] != status {
             let api = self.api(kind, &object.namespace().unwrap_or_default());
             let whole =
-                Patch::Apply(json!({"apiVersion": resource(kind).api_version, "kind": kind.2, "status": status}));
+                Patch::Apply(json!({"apiVersion": resource(kind).api_version, "kind": kind.kind, "status": status}));
             api.patch_status(&object.name_any(), &PatchParams::apply("operator").force(), &whole).await?;
         }
         Ok(())

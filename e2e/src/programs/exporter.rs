@@ -27,7 +27,9 @@ pub fn start(start: &mut Start) -> Result<Main> {
     let (certificate, key) = (file("cert_file")?, file("key_file")?);
     tls::acceptor(&certificate, &key).context("failed to load X509KeyPair")?;
 
-    let socket = std::net::TcpListener::bind(windows.lab.address((windows.host.address.octets()[3], port)))?;
+    let socket = std::net::TcpListener::bind(
+        windows.lab.address(crate::lab::Endpoint::new(windows.host.address.octets()[3], port)),
+    )?;
     socket.set_nonblocking(true)?;
     let listener = tls::Listener { socket: TcpListener::from_std(socket)?, certificate, key };
     start.log.say(format!("Listening on :{port}"));

@@ -1,10 +1,10 @@
-//! A mirror of the makers' downloads, laid out as theirs are.
+//! A mirror of the upstream downloads, with the same layout.
 
 use super::{gzip, program, sha256, tar};
 use crate::lab::Lab;
 use anyhow::Result;
 
-/// All that Kubernetes 1.34 needs.
+/// Publishes every program that Kubernetes 1.34 needs.
 pub fn publish(lab: &Lab) -> Result<()> {
     let put = |path: &str, bytes: &[u8]| lab.write(format!("artifacts/{path}"), bytes);
     let version = "v1.34.3";

@@ -16,8 +16,8 @@ use tokio::net::TcpListener;
 
 pub async fn serve(lab: Lab) -> Result<()> {
     let registry = Client::try_from(Config::new(format!("http://{}", lab.address(lab::REGISTRY_BACKEND)).parse()?))?;
-    let serve = async |seat, routes: Router| {
-        let (socket, folder) = (TcpListener::bind(lab.address(seat)).await?, lab.dir.join("registry"));
+    let serve = async |endpoint, routes: Router| {
+        let (socket, folder) = (TcpListener::bind(lab.address(endpoint)).await?, lab.dir.join("registry"));
         let listener = Listener { socket, certificate: folder.join("tls.crt"), key: folder.join("tls.key") };
         axum::serve(listener, routes.layer(from_fn(negotiate))).await
     };

@@ -73,7 +73,7 @@ pub fn publish(
     publish_programs(lab, version, kubelet_version, programs)
 }
 
-/// Puts them on the download server, and returns their `WindowsRelease`.
+/// Puts the programs on the download server, and returns their `WindowsRelease`.
 pub fn publish_programs<'a>(
     lab: &Lab,
     version: &str,

@@ -12,7 +12,7 @@ const STORE: &str = "registry/data/docker/registry/v2";
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 
-/// Its CA is in `registry/ca.crt`.
+/// Starts the registry. Its CA is in `registry/ca.crt`.
 pub fn start(lab: &Lab) -> Result<()> {
     let program =
         std::env::var_os("WINPOOL_REGISTRY").context("WINPOOL_REGISTRY is not set: install docker-registry")?;
@@ -24,7 +24,7 @@ pub fn start(lab: &Lab) -> Result<()> {
     let (address, authority) = (lab.address(lab::REGISTRY), Authority::new("registry-ca")?);
     let server = authority.issue("registry", None, vec![address.ip().to_string()])?;
     for (file, text) in
-        [("ca.crt", authority.own().certificate), ("tls.crt", server.certificate), ("tls.key", server.key)]
+        [("ca.crt", authority.credential().certificate), ("tls.crt", server.certificate), ("tls.key", server.key)]
     {
         lab.write(format!("registry/{file}"), text)?;
     }
@@ -45,7 +45,7 @@ pub fn start(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
-/// Returns its descriptor.
+/// Stores a blob, and returns its descriptor.
 fn put(lab: &Lab, media_type: &str, bytes: &[u8]) -> Result<Value> {
     let hex = sha256(bytes);
     let (digest, links) = (
@@ -57,7 +57,7 @@ fn put(lab: &Lab, media_type: &str, bytes: &[u8]) -> Result<Value> {
     Ok(json!({"mediaType": media_type, "digest": digest, "size": bytes.len()}))
 }
 
-/// Later operators pack each program in an archive of its own.
+/// Later versions of the operator pack each program in an archive of its own.
 fn put_image(lab: &Lab, tag: &str, kubelet: &str, is_packed: bool) -> Result<()> {
     let mut payload = Vec::new();
     for (name, own_version) in PROGRAMS.into_iter().chain([("csi-proxy", Some("v1.2.1"))]) {

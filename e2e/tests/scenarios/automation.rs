@@ -1,8 +1,7 @@
 //! Pools that run themselves.
 
 use crate::cloud::Cloud;
-use crate::cloud_lifecycle::fewest_serving;
-use crate::support::{Lab, http, node_summary, until};
+use crate::support::{Lab, fewest_serving, http, node_summary, until};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use std::fs;
@@ -27,7 +26,7 @@ fn pending_pods_take_a_spare_then_just_enough_machines_and_idle_ones_go() {
     let (cloud, management, hosted) = (Cloud(&lab, "AWS"), lab.management(), lab.hosted());
     let running = || hosted.names("pods --field-selector=status.phase=Running").len();
     management.apply(lab.run("release", "4.20.9 v1.33.4 --with crictl"));
-    // The one is larger than a node's 4 cores less its reservation, and the other is not for Windows.
+    // Neither pod may add a node: one is larger than a node's 4 cores less its reservation, and one is not for Windows.
     hosted.apply(deployment("huge", 1, "3600m", Some("windows-2022")));
     hosted.apply(deployment("linux", 1, "100m", None));
     lab.apply_pool(json!({
@@ -38,6 +37,7 @@ fn pending_pods_take_a_spare_then_just_enough_machines_and_idle_ones_go() {
     management.await_condition("wnp/win", "WarmPoolReady", "True");
     let (spare, sent) = (management.names("wm"), bytes_sent(&lab));
     let vm = lab.run("instances", "");
+    let pinned_image = cloud.each("/image").remove(0);
     assert_eq!((&cloud.vms()[0]["isStopped"], lab.nodes().len()), (&json!(true), 0));
     assert!(lab.windows(&vm)["images"]["registry.example.com/windows/iis"].is_string());
     assert!(hosted.names("serviceaccounts -n kube-system -l winpool.io/pool").is_empty());
@@ -75,18 +75,18 @@ fn pending_pods_take_a_spare_then_just_enough_machines_and_idle_ones_go() {
     assert_eq!(sizes, ["0", "1", "2", "1", "0"]);
     assert_eq!(hosted.names("pods --field-selector=status.phase=Pending").len(), 2);
 
-    let image = || {
-        serde_json::from_str::<Value>(&management.get("wnp/win", r"{.metadata.annotations.winpool\.io/ledger}"))
-            .unwrap()["template"]["image"]
-            .take()
-    };
-    let pinned = image();
+    // A new VM has the pinned image, until the pool follows the latest one. Neither VM needs to boot to show that.
     cloud.fault("new-image", "");
-    lab.edit_pool(json!({"management": {"patching": {"images": "Latest"}}}));
-    until(true, || image() != pinned);
+    cloud.fault("no-boot", "");
+    lab.edit_pool(json!({"warmPool": {"size": 1}}));
+    until([pinned_image.as_str()], || cloud.each("/image"));
+    lab.edit_pool(json!({"warmPool": null}));
+    until(0, || cloud.vms().len());
+    lab.edit_pool(json!({"warmPool": {"size": 1}, "management": {"patching": {"images": "Latest"}}}));
+    until(true, || cloud.each("/image").iter().any(|image| *image != pinned_image));
 }
 
-/// One of ten hours, that opens this many from now.
+/// Gives the cluster a maintenance window of ten hours that opens this many hours from now. Returns when it opens.
 fn set_window(lab: &Lab, hours: i64) -> String {
     let opening = (Timestamp::now() + SignedDuration::from_hours(hours)).in_tz("Asia/Kolkata").unwrap();
     let window = json!({"start": opening.strftime("%H:%M").to_string(), "duration": "10h", "timeZone": "Asia/Kolkata"});
@@ -104,7 +104,7 @@ fn two_pools_patch_and_upgrade_in_one_window_and_one_budget_and_repair_only_a_lo
     lab.run("update", "9000 --kind upgrade");
     let opening = set_window(&lab, 5);
     for (name, source) in [("win", "WindowsUpdate"), ("other", "WSUS")] {
-        // No second round begins while it runs, as one would at midnight.
+        // The interval is so long that no second round of patching begins during the test, as one would at midnight.
         let patching = json!({"updates": source, "interval": "876000h"});
         let mut pool = lab.pool(json!({"replicas": 1, "management": {"patching": patching}}));
         pool["metadata"]["name"] = name.into();

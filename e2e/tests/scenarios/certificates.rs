@@ -56,7 +56,7 @@ pub fn a_request_for_another_name_or_with_a_foreign_address_is_never_approved(la
     ];
     bad.iter().for_each(|(name, requester, node, addresses)| ask(lab, name, requester, node, addresses));
 
-    // Requests are judged in order, so the verdict on these shows that the others have had theirs.
+    // Requests are judged in order, so the approval of these two shows that the others have been judged.
     ask(lab, "own-name", &account, "host-2", &[]);
     ask(lab, "renewal", node, "host-1", &["host-1", &address]);
     until(["Approved", "Approved"], || hosted.each("csr own-name renewal", "{.status.conditions[*].type}"));

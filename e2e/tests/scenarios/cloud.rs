@@ -4,6 +4,7 @@ use crate::support::Lab;
 use serde_json::{Value, json};
 use std::fs;
 
+/// A lab, and the name of a platform in it.
 #[derive(Clone, Copy)]
 pub struct Cloud<'a>(pub &'a Lab, pub &'static str);
 
@@ -44,6 +45,7 @@ impl Cloud<'_> {
         self.requests().iter().filter(|request| request["action"] == action).count()
     }
 
+    /// Injects a fault, which lasts until [`Self::mend`] removes it.
     pub fn fault(&self, name: &str, value: &str) {
         fs::write(self.0.path(&self.path(&format!("faults/{name}"))), value).unwrap();
     }
@@ -52,7 +54,8 @@ impl Cloud<'_> {
         fs::remove_file(self.0.path(&self.path(&format!("faults/{name}")))).unwrap();
     }
 
-    pub fn place(&self, index: usize) -> String {
+    /// A zone, or on AWS a subnet.
+    pub fn failure_domain(&self, index: usize) -> String {
         self.account()["places"][index].as_str().unwrap().into()
     }
 
@@ -67,11 +70,11 @@ impl Cloud<'_> {
     }
 
     pub fn spot_in_two_places(&self) -> Value {
-        let places = [self.place(0), self.place(1)];
+        let domains = [self.failure_domain(0), self.failure_domain(1)];
         self.settings(match self.1 {
-            "AWS" => json!({"subnets": places.map(|id| json!({"id": id})), "placement": {"marketType": "Spot"}}),
-            "Azure" => json!({"availabilityZones": places, "priority": "Spot"}),
-            _ => json!({"zones": places, "provisioningModel": "Spot"}),
+            "AWS" => json!({"subnets": domains.map(|id| json!({"id": id})), "placement": {"marketType": "Spot"}}),
+            "Azure" => json!({"availabilityZones": domains, "priority": "Spot"}),
+            _ => json!({"zones": domains, "provisioningModel": "Spot"}),
         })
     }
 }

@@ -1,23 +1,8 @@
 //! A pool's life on each cloud.
 
 use crate::cloud::Cloud;
-use crate::support::{Lab, node_summary, until};
-use jiff::Timestamp;
+use crate::support::{Lab, fewest_serving, node_summary, until};
 use serde_json::{Value, json};
-use std::collections::BTreeSet;
-
-/// The fewest Nodes that were Ready and not cordoned, once the watch had listed the first `wanted`.
-pub fn fewest_serving(history: &[(Timestamp, String)], wanted: usize) -> Option<usize> {
-    let mut serving = BTreeSet::new();
-    let counts = history.iter().map(|(_, line)| {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [name, "True", _] => serving.insert(name),
-            ref other => serving.remove(other[0]),
-        };
-        serving.len()
-    });
-    counts.skip(wanted - 1).min()
-}
 
 /// `check` is given the first VM, and what its Windows has stored.
 fn lifecycle(platform: &'static str, check: impl FnOnce(&Lab, &Value, &Value)) {
@@ -25,7 +10,7 @@ fn lifecycle(platform: &'static str, check: impl FnOnce(&Lab, &Value, &Value)) {
     let (cloud, management, hosted) = (Cloud(&lab, platform), lab.management(), lab.hosted());
     let kubelets = || hosted.each("nodes", "{.status.nodeInfo.kubeletVersion}");
 
-    // Its first boot gets OpenSSH only through the proxy, which nothing in the lab dials.
+    // The VM's first boot gets OpenSSH only through the proxy, which nothing in the lab dials.
     let proxy = json!({"httpProxy": "http://proxy.example.com:3128", "noProxy": "127.0.0.0/8"});
     management.patch("hostedcluster/demo", json!({"spec": {"configuration": {"proxy": proxy}}}));
 
@@ -64,15 +49,15 @@ fn lifecycle(platform: &'static str, check: impl FnOnce(&Lab, &Value, &Value)) {
     assert_eq!(cloud.each("/image"), [vm["image"].as_str().unwrap(); 2]);
     assert_eq!(management.run("events --types=Warning"), "");
 
-    // The upgrade brings Spot VMs too, and only the second of their two places has room.
+    // The upgrade brings Spot VMs too, and only the second of their two failure domains has capacity.
     let (old, watch) = (cloud.each("/name"), hosted.watch("nodes", &node_summary()));
-    cloud.fault("capacity", &cloud.place(0));
+    cloud.fault("capacity", &cloud.failure_domain(0));
     let mut upgrade = cloud.spot_in_two_places();
     upgrade["version"] = "4.21".into();
     lab.edit_pool(upgrade);
     lab.await_ready();
     assert_eq!((kubelets(), fewest_serving(&watch.end(), 2)), (vec!["v1.34.3".to_string(); 2], Some(2)));
-    assert_eq!(cloud.each("/place"), vec![cloud.place(1); 2]);
+    assert_eq!(cloud.each("/place"), vec![cloud.failure_domain(1); 2]);
     assert!(cloud.vms().iter().all(|new| new["image"] != vm["image"] && !old.iter().any(|name| new["name"] == *name)));
 
     management.run("scale wnp/win --replicas=1");

@@ -67,7 +67,7 @@ fn a_pool_that_cannot_launch_says_why_and_leaves_no_vm_behind() {
     lab.await_reason("QuotaExceeded", "Quota 'CPUS' exceeded");
     assert_eq!((management.names("wm").len(), cloud.resources().len()), (1, 0));
 
-    // Its script cannot install OpenSSH, so the VM is replaced. The next looks old, and its machine is lost.
+    // The first VM's script cannot install OpenSSH, so it is replaced. The next VM looks old, and then loses its machine.
     cloud.fault("no-egress", "");
     cloud.mend("quota");
     lab.await_reason("Booting", "");

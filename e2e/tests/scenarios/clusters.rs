@@ -1,4 +1,4 @@
-//! Clusters as they really come.
+//! A cluster with mixed hosts, image mirrors, named certificates and a release that is not published yet.
 
 use crate::automation::deployment;
 use crate::commands::command;
@@ -26,7 +26,7 @@ fn a_mirror_that_renames_is_named(lab: &Lab) {
     lab.management().await_condition("wnp/win", "ImageMirrorsApplied", "True");
 }
 
-/// A self-signed one for the name that nodes dial is the only kind that they must follow.
+/// Nodes must trust a named certificate only if it is self-signed and for the name that they dial.
 fn renewed_named_certificates_roll_no_node(lab: &Lab) {
     let (management, secret) = (lab.management(), "-n clusters-demo secret/bootstrap-kubeconfig");
     let decoded = |text: &str| String::from_utf8(BASE64_STANDARD.decode(text).unwrap()).unwrap();

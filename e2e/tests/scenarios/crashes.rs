@@ -1,9 +1,7 @@
 //! A pool's whole life, with the controller killed at its writes: at a sample, or with `WINPOOL_CRASHES=all` at each.
 
 use crate::cloud::Cloud;
-use crate::cloud_lifecycle::fewest_serving;
-use crate::support::{Lab, node_summary, until};
-use crate::upgrade::outages;
+use crate::support::{Lab, fewest_serving, node_summary, outages, until};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -11,12 +9,12 @@ use std::time::{Duration, SystemTime};
 use winpool_windows::call::Call;
 
 const SAMPLE: u32 = 12;
-/// The third is there to be claimed by mistake.
+/// The pool needs two hosts. The third shows a claim that is made by mistake.
 const HOSTS: [&str; 3] = ["host-1", "host-2", "host-3"];
 
-/// Lays the tripwire anew for each stage, and returns the writes that it saw.
+/// Runs one stage under a restarted tripwire, and returns the writes that it saw.
 fn stage(lab: &Lab, name: &str, act: impl FnOnce()) -> Vec<String> {
-    let one_in = if std::env::var("WINPOOL_CRASHES").is_ok_and(|wish| wish == "all") { 1 } else { SAMPLE };
+    let one_in = if std::env::var("WINPOOL_CRASHES").is_ok_and(|value| value == "all") { 1 } else { SAMPLE };
     let before = lab.read("writes.log").lines().count();
     lab.run("tripwire", &format!("--one-in={one_in} --seed={before}"));
     act();
@@ -81,7 +79,7 @@ fn lifecycle(lab: &Lab, instances: impl Fn() -> Vec<String>, made: usize, upgrad
         let watch = hosted.watch("nodes", &node_summary());
         lab.edit_pool(json!({"replicas": 1}));
         await_pool(lab, 1, "4.21");
-        assert_eq!(outages(&watch.end()).1.len(), 1);
+        assert_eq!(outages(&watch.end()).began.len(), 1);
     }));
     assert_one_each(1);
 
@@ -107,15 +105,19 @@ fn on_existing_hosts() {
     let lab = &Lab::up(0);
     HOSTS.iter().for_each(|host| lab.add_host(&format!("{host} --quirk containers-installed")));
     let claimed = || {
-        let hosts = lab.management().each("wh", r"{.metadata.name} {.metadata.annotations.winpool\.io/claimed-by}");
-        hosts.iter().filter_map(|line| Some(line.split_once(' ')?.0.to_string())).collect()
+        // A host's status lags behind its claim. A claim that has leaked keeps this from ever holding.
+        until(lab.management().each("wm", "{.spec.instanceID}"), || lab.claimed_hosts());
+        lab.claimed_hosts()
     };
     lifecycle(lab, claimed, 2, || {
         let identities = lab.hosted().each("nodes", "{.metadata.uid}");
         let watch = lab.hosted().watch("nodes", &node_summary());
         lab.edit_pool(json!({"version": "4.21"}));
         await_pool(lab, 2, "4.21");
-        assert_eq!((outages(&watch.end()).0, lab.hosted().each("nodes", "{.metadata.uid}")), (1, identities));
+        assert_eq!(
+            (outages(&watch.end()).most_at_once, lab.hosted().each("nodes", "{.metadata.uid}")),
+            (1, identities)
+        );
     });
     a_day_later_no_call_has_left_its_folder(lab);
 }

@@ -25,7 +25,7 @@ pub fn deleting_the_pool_leaves_no_node_claim_service_or_credential(lab: &Lab) {
 
     assert!(hosted.names("nodes").is_empty());
     assert!(hosted.names("serviceaccounts,clusterrolebindings -A -l winpool.io/pool").is_empty());
-    let holds = "{.metadata.finalizers}{.status.claimedBy}{.metadata.annotations.winpool\\.io/claimed-by}";
+    let holds = "{.metadata.finalizers}{.status.claimedBy}";
     until(0, || management.each("wh,secrets", holds).len());
     lab.await_clean("host-1");
     assert_eq!(lab.read("volume/data"), "precious");
@@ -51,7 +51,7 @@ fn a_deleted_host_is_cleaned_first_and_a_dead_one_when_it_returns() {
     lab.await_reason("HostUnreachable", "still to be cleaned");
     assert!(lab.nodes().is_empty());
 
-    // It boots as the old node and registers again, before the controller can clean it.
+    // The host boots as the old node and registers again, before the controller can clean it.
     lab.edit_pool(json!({"replicas": 0}));
     lab.await_ready();
     lab.run("stop", "controller");
@@ -89,22 +89,22 @@ fn nothing_is_removed_while_the_hosted_api_is_down_until_its_cluster_is_deleted(
 }
 
 #[test]
-fn a_cluster_that_goes_at_once_takes_its_nodes_along_and_its_namesake_gets_none() {
+fn a_cluster_that_goes_at_once_takes_its_nodes_along_and_a_new_one_of_its_name_gets_none() {
     let lab = Lab::up(0);
     let management = lab.management();
     lab.add_host("win --quirk containers-installed");
     lab.apply_pool(json!({"replicas": 1}));
     lab.await_ready();
 
-    let mut node_with_same_name: serde_json::Value =
+    let mut successor: serde_json::Value =
         serde_json::from_str(&management.run("get hostedcluster/demo -o json")).unwrap();
     management.run("delete hostedcluster/demo");
     until(0, || management.names("wm").len());
     lab.await_clean("win");
 
-    node_with_same_name["metadata"] = json!({"name": "demo"});
-    node_with_same_name["spec"]["infraID"] = "demo-lab02".into();
-    management.apply(node_with_same_name);
+    successor["metadata"] = json!({"name": "demo"});
+    successor["spec"]["infraID"] = "demo-lab02".into();
+    management.apply(successor);
     lab.await_reason("ClusterReplaced", "Delete the pool");
     assert!(management.names("wm").is_empty());
 }

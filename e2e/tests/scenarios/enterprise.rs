@@ -89,7 +89,12 @@ fn a_node_gets_all_that_its_pool_asks_for_and_gives_it_back() {
     management.run("create secret generic next --from-file=ssh-privatekey=hosts/corp/ssh/ssh_host_ecdsa_key");
     for (name, kind) in [("host-ssh", "ssh-ed25519"), ("next", "ecdsa-sha2-nistp256")] {
         management.patch("wh/corp", json!({"spec": {"credentialsSecret": {"name": name}}}));
-        until(name, || management.get("wh/corp", r"{.metadata.annotations.winpool\.io/holds-secret}"));
+        // The finalizer leaves the old Secret once the new one has logged in.
+        until([format!("{name} winpool.io/cleanup")], || {
+            let secrets =
+                management.each("secret password host-ssh next", "{.metadata.name} {.metadata.finalizers[*]}");
+            secrets.into_iter().filter(|line| line.contains(' ')).collect::<Vec<_>>()
+        });
         let keys = on_host("ProgramData/ssh/administrators_authorized_keys");
         assert_eq!(keys.lines().filter_map(|line| line.split(' ').next()).collect::<Vec<_>>(), [kind]);
     }

@@ -60,7 +60,7 @@ fn join_and_leave(lab: &Lab, host: &str, services: &[&str]) -> Value {
 }
 
 #[test]
-fn an_external_cluster_takes_nodes_from_the_makers_downloads_on_every_network() {
+fn an_external_cluster_takes_nodes_from_upstream_downloads_on_every_network() {
     let lab = Lab::up(0);
     let (management, hosted) = (lab.management(), lab.hosted());
     hosted.run("delete networks.operator.openshift.io/cluster clusterrolebinding/system:node-proxiers");

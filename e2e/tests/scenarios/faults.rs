@@ -1,8 +1,8 @@
-//! Rollouts during which all else fails. Each must end with the same two Nodes, of which one at most was ever out.
+//! Rollouts under faults. Each must end with the same two Nodes, and never have more than one of them out of service.
 
 use crate::operation::Replica;
 use crate::relay::Relay;
-use crate::support::{Lab, until};
+use crate::support::{Lab, outages, until};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -10,41 +10,42 @@ use std::fs;
 use std::sync::atomic::Ordering::SeqCst;
 
 const HOSTS: [&str; 2] = ["host-1", "host-2"];
-/// The old kubelet has stopped by then, and the new one has not begun.
+/// A call in the middle of an upgrade: the old kubelet has stopped, and the new one has not started.
 const MID_SWITCH: &str = "Start-Service kubelet";
 
-fn own(lab: &Lab, host: &str, file: &str) -> std::path::PathBuf {
+fn host_path(lab: &Lab, host: &str, file: &str) -> std::path::PathBuf {
     lab.path(&format!("hosts/{host}/{file}"))
 }
 
+/// Makes the host's calls to Windows that have these words hang.
 fn stall(lab: &Lab, host: &str, words: &str) {
-    fs::write(own(lab, host, "stall.new"), words).unwrap();
-    fs::rename(own(lab, host, "stall.new"), own(lab, host, "stall")).unwrap();
+    fs::write(host_path(lab, host, "stall.new"), words).unwrap();
+    fs::rename(host_path(lab, host, "stall.new"), host_path(lab, host, "stall")).unwrap();
 }
 
 /// Returns the next host that hangs.
 fn await_stall(lab: &Lab) -> &'static str {
-    let stalled = || HOSTS.into_iter().find(|host| own(lab, host, "stalled").exists());
+    let stalled = || HOSTS.into_iter().find(|host| host_path(lab, host, "stalled").exists());
     until(true, || stalled().is_some());
     stalled().unwrap()
 }
 
-fn release(lab: &Lab, host: &str) {
-    ["stall", "stalled"].into_iter().for_each(|file| fs::remove_file(own(lab, host, file)).unwrap());
+fn unstall(lab: &Lab, host: &str) {
+    ["stall", "stalled"].into_iter().for_each(|file| fs::remove_file(host_path(lab, host, file)).unwrap());
 }
 
 /// `faults` is given a check that only one host is being worked on.
 fn rollout(lab: &Lab, version: &str, kubelet: &str, faults: impl FnOnce(&dyn Fn(&str))) {
     let identities = || (lab.hosted().each("nodes", "{.metadata.uid}"), lab.management().names("wm"));
     let before = identities();
-    let assert_alone = |host: &str| {
-        let (nodes, turns) = (lab.nodes(), lab.management().each("wm", "{.spec.change.to.version}"));
+    let assert_only_disrupted = |host: &str| {
+        let (nodes, changes) = (lab.nodes(), lab.management().each("wm", "{.spec.change.to.version}"));
         let is_untouched = |node: &&String| !node.starts_with(host) && node.split(' ').nth(1) == Some("True");
         assert!(nodes.iter().find(is_untouched).is_some_and(|node| !node.ends_with("true")), "{nodes:?}");
-        assert_eq!(turns, [version]);
+        assert_eq!(changes, [version]);
     };
     lab.edit_pool(json!({"version": version}));
-    faults(&assert_alone);
+    faults(&assert_only_disrupted);
     lab.await_ready();
     until(HOSTS.map(|host| format!("{host} True {kubelet}")), || lab.nodes());
     assert_eq!(identities(), before);
@@ -54,43 +55,43 @@ fn await_machine(lab: &Lab, host: &str, words: &str) {
     lab.management().await_condition(&format!("wm/{}", lab.machine_on(host)), "Ready", words);
 }
 
-fn the_hosts_and_the_ways_to_them_fail(lab: &Lab, relays: &[std::sync::Arc<Relay>]) {
-    // The entry that the new kubelet is looked for under has other bytes.
+fn the_hosts_and_their_connections_fail(lab: &Lab, relays: &[std::sync::Arc<Relay>]) {
+    // The new kubelet's entry in the controller's cache is corrupt.
     let sha256 = lab.management().get("wr/4.21", r#"{.spec.artifacts[?(@.name=="kubelet.exe")].sha256}"#);
     let entry = lab.path(&format!("cache/releases/{sha256}"));
-    fs::write(&entry, "rot").unwrap();
+    fs::write(&entry, "corrupt").unwrap();
     relays[0].limit.store(2 << 20, SeqCst);
-    fs::write(own(lab, "host-2", "disk-full"), "").unwrap();
+    fs::write(host_path(lab, "host-2", "disk-full"), "").unwrap();
     let watch = lab.hosted().watch("nodes", "{.metadata.name} True - {.spec.unschedulable}");
-    rollout(lab, "4.21", "v1.34.3", |assert_alone| {
+    rollout(lab, "4.21", "v1.34.3", |assert_only_disrupted| {
         until(true, || relays[0].cuts.load(SeqCst) >= 2);
         await_machine(lab, "host-2", "free space");
         assert_eq!(lab.nodes(), HOSTS.map(|host| format!("{host} True v1.33.4")));
 
-        // It rots again between two uploads. Then SSH is cut after the trial is recorded and before its task starts.
-        fs::write(&entry, "rot").unwrap();
+        // The entry is corrupted again between two uploads. Then SSH is cut after the trial is recorded and before its task starts.
+        fs::write(&entry, "corrupt").unwrap();
         stall(lab, "host-1", "Start-ScheduledTask");
         relays[0].limit.store(0, SeqCst);
-        assert_alone(await_stall(lab));
+        assert_only_disrupted(await_stall(lab));
         relays[0].cut();
         until(false, || lab.files("host-1").iter().any(|file| file.contains("winpool-call-")));
-        release(lab, "host-1");
+        unstall(lab, "host-1");
         until(true, || lab.nodes()[0] == "host-1 True v1.34.3");
 
         stall(lab, "host-2", MID_SWITCH);
-        fs::remove_file(own(lab, "host-2", "disk-full")).unwrap();
-        assert_alone(await_stall(lab));
+        fs::remove_file(host_path(lab, "host-2", "disk-full")).unwrap();
+        assert_only_disrupted(await_stall(lab));
         lab.run("stop", "host-2");
-        release(lab, "host-2");
-        // It comes back unable to write its record, as on a full disk.
-        let draft = own(lab, "host-2", "c/winpool/record.json.partial");
+        unstall(lab, "host-2");
+        // The host comes back unable to write its record, as on a full disk.
+        let draft = host_path(lab, "host-2", "c/winpool/record.json.partial");
         fs::create_dir(&draft).unwrap();
         lab.run("start", "host-2");
         until(true, || lab.nodes()[1] == "host-2 True v1.34.3 true");
-        assert_alone("host-2");
+        assert_only_disrupted("host-2");
         fs::remove_dir(draft).unwrap();
     });
-    assert_eq!(crate::upgrade::outages(&watch.end()).0, 1);
+    assert_eq!(outages(&watch.end()).most_at_once, 1);
     assert_eq!(fs::metadata(entry).unwrap().len(), 1 << 20);
     assert!(!HOSTS.iter().flat_map(|host| lab.files(host)).any(|file| file.ends_with(".partial")));
 }
@@ -100,22 +101,22 @@ fn the_leader_freezes_and_the_next_is_killed(lab: &Lab) {
     let first = Pid::from_raw(lab.read("controller.pid").trim().parse().unwrap()).unwrap();
     let second = Replica::second(lab);
     HOSTS.iter().for_each(|host| stall(lab, host, MID_SWITCH));
-    rollout(lab, "4.20", "v1.33.4", |assert_alone| {
+    rollout(lab, "4.20", "v1.33.4", |assert_only_disrupted| {
         let host = await_stall(lab);
         kill_process(first, Signal::STOP).unwrap();
-        release(lab, host);
+        unstall(lab, host);
         until("second", holder);
 
-        // It wakes with a view that is one node out of date.
+        // The first leader wakes with a view that is one node out of date.
         let host = await_stall(lab);
         let exits = || lab.read("controller.log").matches("lost the Lease").count();
         let before = exits();
         kill_process(first, Signal::CONT).unwrap();
         until(before + 1, exits);
-        assert_alone(host);
+        assert_only_disrupted(host);
         restart_controller(lab);
         drop(second);
-        release(lab, host);
+        unstall(lab, host);
         until("lab", holder);
     });
 }
@@ -141,10 +142,10 @@ fn rotate_to(lab: &Lab, account: &str) {
 fn each_api_server_is_down_and_the_kubeconfig_rotates(lab: &Lab) {
     rotate_to(lab, "old");
     HOSTS.iter().for_each(|host| stall(lab, host, MID_SWITCH));
-    rollout(lab, "4.21", "v1.34.3", |assert_alone| {
+    rollout(lab, "4.21", "v1.34.3", |assert_only_disrupted| {
         let host = await_stall(lab);
         lab.run("stop", "hosted-api");
-        release(lab, host);
+        unstall(lab, host);
         lab.await_reason("HostedApiUnreachable", "");
         assert_eq!(lab.management().each("wm", "{.spec.change.to.version}"), ["4.21"]);
         lab.run("start", "hosted-api");
@@ -152,11 +153,11 @@ fn each_api_server_is_down_and_the_kubeconfig_rotates(lab: &Lab) {
         let host = await_stall(lab);
         rotate_to(lab, "new");
         lab.hosted().run("delete clusterrolebinding/old serviceaccount/old");
-        assert_alone(host);
+        assert_only_disrupted(host);
         let exits = || lab.read("controller.log").matches("lost the Lease").count();
         let before = exits();
         lab.run("stop", "management-api");
-        release(lab, host);
+        unstall(lab, host);
         until(before + 1, exits);
         restart_controller(lab);
         lab.run("start", "management-api");
@@ -177,7 +178,7 @@ fn rollouts_end_well_whatever_fails() {
     });
     lab.apply_pool(json!({"replicas": 2}));
     lab.await_ready();
-    the_hosts_and_the_ways_to_them_fail(lab, &relays);
+    the_hosts_and_their_connections_fail(lab, &relays);
     the_leader_freezes_and_the_next_is_killed(lab);
     each_api_server_is_down_and_the_kubeconfig_rotates(lab);
     assert!(!lab.management().run("events --types=Warning").contains("RolloutFailed"));

@@ -1,4 +1,4 @@
-//! One node, amid awkward text, another namespace, and its own wish to be something else. No secret shows anywhere.
+//! Awkward text reaches a host unchanged, neither another namespace nor a node gains anything, and no secret shows.
 
 use crate::support::{Lab, finish, until};
 use crate::{certificates, commands};
@@ -121,8 +121,11 @@ fn a_host_that_floods_is_refused(lab: &Lab, host: &Value) {
     lab.management().apply(host);
     lab.management().await_condition("wh/node", "Available", "larger than 1 MiB");
     // The controller goes on calling, so the file must never be half written.
-    let mended = path.with_extension("new");
-    fs::copy(&path, &mended).and_then(|_| fs::write(&mended, usual)).and_then(|()| fs::rename(&mended, &path)).unwrap();
+    let restored = path.with_extension("new");
+    fs::copy(&path, &restored)
+        .and_then(|_| fs::write(&restored, usual))
+        .and_then(|()| fs::rename(&restored, &path))
+        .unwrap();
 }
 
 fn text_has_arrived_as_it_was_written(lab: &Lab) {
@@ -177,8 +180,8 @@ fn a_node_gains_nothing_by_editing_itself(lab: &Lab, ssh_address: &str) {
     until(["rival 0", "win 1"], || management.each("wnp", "{.metadata.name} {.status.replicas}"));
     until(own, targets);
     let since = || lab.read("controller.log").split_off(logged);
-    let visited = format!(r#""address":"{ssh_address}","verb":"Inspect"}}"#);
-    until(true, || since().contains(&visited));
+    let inspected = format!(r#""address":"{ssh_address}","verb":"Inspect"}}"#);
+    until(true, || since().contains(&inspected));
     assert!(!since().contains(&format!(r#""{wanted}""#)));
     for kind in ["Node", "WindowsMachine"] {
         assert!(since().lines().any(|line| line.contains("cannot be read") && line.contains(&format!(r#""{kind}""#))));
@@ -186,7 +189,7 @@ fn a_node_gains_nothing_by_editing_itself(lab: &Lab, ssh_address: &str) {
     hosted.run("delete node/unreadable csr/a-deep-one");
 }
 
-/// As it is, and in base64 at each offset.
+/// The secret as it is, and in base64 at each offset.
 fn spellings(secret: &str) -> Vec<String> {
     let encoded =
         |skipped: usize| BASE64_STANDARD.encode(&secret.as_bytes()[skipped..][..(secret.len() - skipped) / 3 * 3]);
@@ -220,14 +223,14 @@ fn no_secret_shows(lab: &Lab) {
     let encoded = said
         .iter()
         .flat_map(|secret| ["", "a", "me"].map(|before| BASE64_STANDARD.encode(format!("{before}{secret}!"))));
-    let lines: String = encoded.chain(said.clone()).map(|secret| format!("blurted {secret}\n")).collect();
+    let lines: String = encoded.chain(said.clone()).map(|secret| format!("leaked {secret}\n")).collect();
     fs::write(lab.path(log), lab.read(log) + &lines + &format!("client-key-data: {admin_key}\n")).unwrap();
     finish(commands::command(lab, "gather --via ssh --to case.tar.gz"), b"").unwrap();
     let mut tar = Command::new("tar");
     tar.arg("-xzOf").arg(lab.path("case.tar.gz"));
 
-    for (place, text, sign_of_life) in [
-        ("the archive", finish(tar, b"").unwrap(), "blurted REDACTED"),
+    for (source, text, expected_content) in [
+        ("the archive", finish(tar, b"").unwrap(), "leaked REDACTED"),
         ("the log", lab.read("controller.log"), "called a host"),
         ("the metrics", crate::support::http(&lab.controller_address(), "/metrics"), "winpool_"),
         ("a status", management.get("wnp,wm,wh -A", "{.items[*].status}"), "InvalidSecret"),
@@ -235,9 +238,9 @@ fn no_secret_shows(lab: &Lab) {
         ("an Event", management.run("get events -A -o json"), "InvalidSecret"),
         ("the hosted cluster", hosted.run("get nodes,events -A -o json"), "kubeletVersion"),
     ] {
-        assert!(text.contains(sign_of_life), "{place} has no {sign_of_life}");
+        assert!(text.contains(expected_content), "{source} has no {expected_content}");
         for spelling in secrets.into_iter().flat_map(spellings) {
-            assert_eq!(text.lines().find(|line| line.contains(&spelling)), None, "{spelling} is in {place}");
+            assert_eq!(text.lines().find(|line| line.contains(&spelling)), None, "{spelling} is in {source}");
         }
     }
 }

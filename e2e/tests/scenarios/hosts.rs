@@ -97,7 +97,7 @@ fn an_unfit_host_says_why_and_the_others_go_on() {
     let mut good: Value =
         serde_saphyr::from_str(&lab.run("host", "z-good --quirk noisy --quirk two-adapters --shell powershell"))
             .unwrap();
-    // It is listed under a DNS name that is neither its computer's nor its Node's.
+    // This host is listed under a DNS name that is neither its computer's nor its Node's.
     let port =
         forward_from_localhost(format!("{}:{}", good["spec"]["address"].as_str().unwrap(), good["spec"]["port"]));
     json_patch::merge(

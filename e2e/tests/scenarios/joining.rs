@@ -63,7 +63,7 @@ pub fn two_more_join_side_by_side_and_one_leaves_under_its_disruption_budget(lab
     hosted.patch("pdb/web-budget", json!({"spec": {"minAvailable": 3}}));
     lab.await_ready();
     assert_eq!(hosted.names("nodes"), ["host-1", "host-3", "host-4"]);
-    assert_eq!(lab.machine_on("host-2"), "");
+    until(["host-1", "host-3", "host-4"], || lab.claimed_hosts());
     lab.await_clean("host-2");
     hosted.run("delete deployment/web pdb/web-budget");
 }

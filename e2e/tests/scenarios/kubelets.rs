@@ -6,7 +6,7 @@ mod programs;
 mod rendering;
 mod sandbox;
 
-use crate::real_programs::{complaint, kube_proxy_understands};
+use crate::real_programs::{config_warning, kube_proxy_understands};
 use crate::support::required_path;
 use programs::{Programs, for_each_minor};
 use rendering::{Rendered, distinct, with_overrides};
@@ -25,7 +25,7 @@ struct Cases {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Case {
-    /// all, none, or minors as FIRST-LAST.
+    /// The minors that take the case: all, none, or FIRST-LAST.
     takes: String,
     #[serde(default)]
     since: u32,
@@ -55,7 +55,7 @@ fn compare_verdicts(cases: &[Case], minor: u32, real: impl Fn(&Rendered, bool) -
     for case in cases.iter().filter(|case| case.since <= minor) {
         let expected = case.is_taken_by(minor);
         let node = serde_json::from_value(json!({"kubelet": case.set})).unwrap();
-        let winpools = kubelet::check(&node, minor).map_err(|note| note.message);
+        let winpools = kubelet::check(&node, minor).map_err(|refusal| refusal.message);
         for (judge, verdict) in [("winpool", winpools), ("kubelet", real(&with_overrides(minor, &case.set), expected))]
         {
             if verdict.is_ok() != expected {
@@ -105,7 +105,7 @@ fn every_minor_starts_on_what_winpool_renders_and_takes() {
         let sandbox = Sandbox::new(programs, &peers);
         for rendered in distinct(programs.minor, "kubelet.json") {
             let kubelet = sandbox.start(&rendered, true).unwrap();
-            assert_eq!(complaint(&kubelet.log()), None);
+            assert_eq!(config_warning(&kubelet.log()), None);
         }
         data::no_gate_is_missing(&sandbox, programs.minor);
         compare_verdicts(&cases.starting, programs.minor, |given, expected| sandbox.start(given, expected).map(drop));

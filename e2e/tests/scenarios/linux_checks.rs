@@ -14,7 +14,7 @@ use winpool_windows::{Blueprint, SCRIPT};
 
 const OVN: PodNetwork = PodNetwork::OvnHybridOverlay { vxlan_port: 4789 };
 const SUBNET: &str = "10.136.2.0/28";
-/// Below it are the network's own address, the overlay's two, and kube-proxy's source VIP.
+/// The addresses below this one are the network's own, the overlay's two, and kube-proxy's source VIP.
 const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 136, 2, 4);
 
 fn path(variable: &str, below: &str) -> PathBuf {

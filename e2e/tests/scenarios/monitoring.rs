@@ -85,7 +85,7 @@ fn the_controller_tells_of_the_pool_and_its_joins(prometheus: &Prometheus) {
     prometheus.await_values("job", "winpool_csr_approvals_total", &[("winpool", 4.0)]);
 }
 
-/// It runs while the pool is being deleted, when every series exists.
+/// This check runs while the pool is being deleted, when every series exists.
 fn the_dashboard_and_the_alerts_name_series_that_exist(prometheus: &Prometheus) {
     let read = |file| std::fs::read_to_string(format!("{MANIFESTS}/monitoring/{file}")).unwrap();
     let dashboard: Value = serde_json::from_str(&read("dashboard.json")).unwrap();

@@ -1,12 +1,12 @@
 //! The controller as a process, and live changes to a pool.
 
-use crate::support::{Lab, http, until};
+use crate::support::{KillOnDrop, Lab, http, until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 use std::fs::File;
-use std::process::{Child, Command};
+use std::process::Command;
 
-pub struct Replica(pub Child);
+pub struct Replica(KillOnDrop);
 
 impl Replica {
     /// One more controller, once it is ready. Its log is `second.log`.
@@ -16,15 +16,9 @@ impl Replica {
         command.current_dir(lab.path("")).env_clear().env("KUBECONFIG", "controller.kubeconfig");
         command.args(["run", "--hosted-api=external", "--identity=second", "--cache-dir=cache/second"]);
         command.args(["--listen", &address]).stderr(File::create(lab.path("second.log")).unwrap());
-        let replica = Self(command.spawn().unwrap());
+        let replica = Self(KillOnDrop(command.spawn().unwrap()));
         until(true, || http(&address, "/readyz").contains("200 OK"));
         replica
-    }
-}
-
-impl Drop for Replica {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
 
@@ -49,7 +43,8 @@ fn one_replica_leads_hands_over_at_shutdown_and_exits_when_it_loses_the_lease() 
     assert_eq!(holder(), "second");
 
     management.patch("-n winpool-system lease/winpool", json!({"spec": {"holderIdentity": "third"}}));
-    until(Some(Some(1)), || standby.0.try_wait().unwrap().map(|status| status.code()));
+    let Replica(KillOnDrop(process)) = &mut standby;
+    until(Some(Some(1)), || process.try_wait().unwrap().map(|status| status.code()));
     assert!(lab.read("second.log").contains("lost the Lease"));
 }
 
@@ -57,26 +52,27 @@ fn one_replica_leads_hands_over_at_shutdown_and_exits_when_it_loses_the_lease() 
 fn labels_and_taints_follow_the_pool_across_a_pause_and_a_rotation() {
     let lab = Lab::with_pool(2, 1);
     let (management, hosted) = (lab.management(), lab.hosted());
-    let marks = || hosted.get("node/host-1", "{.metadata.labels.team}|{.metadata.labels.theirs}|{.spec.taints[*].key}");
+    let labels_and_taints =
+        || hosted.get("node/host-1", "{.metadata.labels.team}|{.metadata.labels.theirs}|{.spec.taints[*].key}");
     hosted.run("label node/host-1 theirs=yes");
     hosted.run("taint node host-1 theirs:NoSchedule");
     lab.edit_pool(
         json!({"nodeLabels": {"team": "a"}, "taints": [{"key": "gpu", "effect": "NoSchedule"}], "osTaint": "None"}),
     );
-    until("a|yes|theirs gpu", marks);
+    until("a|yes|theirs gpu", labels_and_taints);
     hosted.run("label node/host-1 team=edited --overwrite");
-    until("a|yes|theirs gpu", marks);
+    until("a|yes|theirs gpu", labels_and_taints);
 
     lab.edit_pool(json!({"pausedUntil": "true", "replicas": 2, "nodeLabels": null, "taints": null}));
     lab.await_reason("Paused", "pausedUntil");
-    assert_eq!((marks(), management.names("wm").len()), ("a|yes|theirs gpu".into(), 1));
+    assert_eq!((labels_and_taints(), management.names("wm").len()), ("a|yes|theirs gpu".into(), 1));
     lab.edit_pool(json!({"pausedUntil": "2020-01-01T00:00:00Z", "replicas": 1}));
-    until("|yes|theirs", marks);
+    until("|yes|theirs", labels_and_taints);
 
     let secret = "-n clusters-demo secret/service-network-admin-kubeconfig";
     let valid = management.get(secret, "{.data.kubeconfig}");
-    let powerless = management.get("-n clusters-demo secret/bootstrap-kubeconfig", "{.data.kubeconfig}");
-    management.patch(secret, json!({"data": {"kubeconfig": powerless}}));
+    let unprivileged = management.get("-n clusters-demo secret/bootstrap-kubeconfig", "{.data.kubeconfig}");
+    management.patch(secret, json!({"data": {"kubeconfig": unprivileged}}));
     lab.await_reason("HostedApiUnreachable", "forbidden");
     management.patch(secret, json!({"data": {"kubeconfig": valid}}));
     lab.await_ready();

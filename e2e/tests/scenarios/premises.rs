@@ -1,8 +1,7 @@
 //! A pool's life on Metal3 and on KubeVirt.
 
 use crate::cloud::Cloud;
-use crate::cloud_lifecycle::fewest_serving;
-use crate::support::{Lab, node_summary, powershell, until};
+use crate::support::{Lab, fewest_serving, node_summary, powershell, until};
 use serde_json::json;
 
 fn kubelets(lab: &Lab) -> Vec<String> {

@@ -11,8 +11,8 @@ use std::process::Command;
 const CONFIG: &str = "hosts/host-1/c/winpool/config";
 const KUBELET_LOG: &str = "hosts/host-1/c/var/log/kubelet/kubelet.log";
 
-/// A program says this much, and goes on, when a field is unknown to it or a flag is on its way out.
-pub fn complaint(said: &str) -> Option<&str> {
+/// The warning that a program logs, without failing, for an unknown field or a deprecated flag.
+pub fn config_warning(said: &str) -> Option<&str> {
     said.lines().find(|line| line.contains("lenient decoding") || line.contains("has been deprecated,"))
 }
 
@@ -25,13 +25,13 @@ fn check(scratch: &Path, program: &Path, mut config: Value, words: &[String]) ->
         String::from_utf8(command.output().unwrap().stderr).unwrap()
     };
     let said = run(&config);
-    assert_eq!(complaint(&said), None);
+    assert_eq!(config_warning(&said), None);
     config["unheardOf"] = true.into();
-    assert!(complaint(&run(&config)).is_some());
+    assert!(config_warning(&run(&config)).is_some());
     said
 }
 
-/// It needs no root.
+/// This check needs no root.
 pub fn the_real_kubelet_and_kube_proxy_accept_their_configuration(lab: &Lab) {
     let programs = Path::new(&std::env::var("WINPOOL_TOOLS").unwrap()).join("bin");
     // With no kubeconfig it stops after checking its configuration, and before it touches this machine.
@@ -50,7 +50,7 @@ fn kube_proxy_understands_its_configuration(lab: &Lab, programs: &Path) {
     kube_proxy_understands(&lab.path(""), programs, config);
 }
 
-/// It must write back every value that it was given.
+/// kube-proxy must write back every value that it was given.
 pub fn kube_proxy_understands(scratch: &Path, programs: &Path, mut config: Value) {
     assert_eq!(config["mode"], "kernelspace");
     config["mode"] = "iptables".into();
@@ -105,7 +105,7 @@ fn report_version(lab: &Lab, version: &str) {
     lab.management().run(&format!("patch hostedcluster/demo --subresource=status --type=json -p '{change}'"));
 }
 
-/// The signer and the requester of each that the kubelet has asked for.
+/// The signer and the requester of each certificate that the kubelet has asked for.
 fn certificates(lab: &Lab) -> Vec<String> {
     let not_the_overlays = "csr --field-selector=spec.signerName!=kubernetes.io/kube-apiserver-client";
     lab.hosted().each(not_the_overlays, "{.spec.signerName} {.spec.username}")
@@ -125,6 +125,6 @@ fn runs_as_configured(lab: &Lab, programs: &str, version: &str) {
         [node["spec"]["providerID"].as_str().unwrap()],
         &lab.management().each("wm", "{.spec.node.providerID}")[..]
     );
-    assert_eq!(complaint(&lab.read(KUBELET_LOG)), None);
+    assert_eq!(config_warning(&lab.read(KUBELET_LOG)), None);
     kube_proxy_understands_its_configuration(lab, &Path::new(programs).join(version));
 }

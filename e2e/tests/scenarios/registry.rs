@@ -94,7 +94,7 @@ impl<'a> Site<'a> {
         Self { lab, url: format!("http://{}/site", registry.replace(":15000", ":18080")), repository }
     }
 
-    /// `reference` follows the repository's name.
+    /// The command line that mirrors a version. `reference` follows the repository's name.
     fn mirror(&self, version: &str, reference: &str) -> String {
         let Self { url, repository, .. } = self;
         format!(

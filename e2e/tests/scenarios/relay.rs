@@ -1,4 +1,4 @@
-//! A way to a host's sshd that a test can cut.
+//! A TCP relay to a host's sshd, whose connections a test can cut.
 
 use parking_lot::Mutex;
 use std::io::{Read, copy};
@@ -11,7 +11,7 @@ use std::thread;
 pub struct Relay {
     /// Unless it is 0, a connection is cut once it has carried this many bytes to the host.
     pub limit: AtomicU64,
-    /// How many were.
+    /// How many connections were cut at the limit.
     pub cuts: AtomicUsize,
     open: Mutex<Vec<TcpStream>>,
 }
@@ -20,16 +20,18 @@ impl Relay {
     /// Returns the port on which it listens, at the same address.
     pub fn to(host: SocketAddr) -> (Arc<Self>, u16) {
         let (relay, listener) = (Arc::new(Self::default()), TcpListener::bind((host.ip(), 0)).unwrap());
-        let (own, port) = (relay.clone(), listener.local_addr().unwrap().port());
+        let (accepting, port) = (relay.clone(), listener.local_addr().unwrap().port());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                TcpStream::connect(host).into_iter().for_each(|server| own.join(client.try_clone().unwrap(), server));
+                TcpStream::connect(host)
+                    .into_iter()
+                    .for_each(|server| accepting.forward(client.try_clone().unwrap(), server));
             }
         });
         (relay, port)
     }
 
-    fn join(self: &Arc<Self>, client: TcpStream, server: TcpStream) {
+    fn forward(self: &Arc<Self>, client: TcpStream, server: TcpStream) {
         [&client, &server].into_iter().for_each(|end| end.set_nodelay(true).unwrap());
         self.open.lock().push(client.try_clone().unwrap());
         let limit = Some(self.limit.load(SeqCst)).filter(|limit| *limit > 0).unwrap_or(u64::MAX);

@@ -17,7 +17,7 @@ fn winpool(lab: &Lab, cluster: &str, line: &str, input: &str) -> Result<String, 
     finish(command, input.as_bytes())
 }
 
-/// The example, with the provider that came with OpenTofu, so that nothing is downloaded.
+/// Runs OpenTofu on the example, with the provider that came with OpenTofu, so that nothing is downloaded.
 fn tofu(lab: &Lab, line: &str, replicas: u8, version: &str) -> String {
     let only_entry = |path: PathBuf| path.read_dir().unwrap().next().unwrap().unwrap().path();
     let versions = only_entry(folder("WINPOOL_TOOLS").join("plugins")).join("hashicorp/kubernetes");
@@ -41,7 +41,7 @@ fn tofu(lab: &Lab, line: &str, replicas: u8, version: &str) -> String {
     finish(command, b"").unwrap()
 }
 
-/// In the hosted cluster, which has never seen winpool and, unlike the other, makes pods.
+/// Uses the hosted cluster, which has never seen winpool and, unlike the management cluster, creates pods.
 fn install_and_create(lab: &Lab) {
     let (cluster, run) = (lab.hosted(), |line: &str| winpool(lab, "hosted", line, ""));
     let pool = "create pool win --cluster demo";
@@ -79,7 +79,7 @@ fn install_and_create(lab: &Lab) {
     assert_eq!(cluster.names("winpool"), ["win"]);
 }
 
-/// One from flags, and one from an inventory.
+/// Adds one host from flags, and one from an inventory.
 fn add_hosts(lab: &Lab) {
     let [(first, port, secret), (second, ..)] = ["host-1", "host-2"].map(|name| {
         let host: Value =
@@ -105,7 +105,7 @@ fn the_command_line_sets_up_and_opentofu_creates_upgrades_scales_and_destroys() 
     add_hosts(&lab);
     install_and_create(&lab);
 
-    // Nothing here waits, since apply must have.
+    // The test does not wait, since `tofu apply` must return only when the pool is ready.
     let kubelets = || lab.hosted().each("nodes -l winpool.io/pool=win", "{.status.nodeInfo.kubeletVersion}");
     for (replicas, version, expected) in
         [(1, "4.20", &["v1.33.4"][..]), (1, "4.21", &["v1.34.3"]), (2, "4.21", &["v1.34.3"; 2])]

@@ -1,25 +1,27 @@
 //! A lab that is taken down with its test, and that shows its state if the test fails.
 
-use jiff::Timestamp;
+mod availability;
+mod kubectl;
+mod programs;
+mod wait;
+
+pub use availability::{fewest_serving, outages};
+pub use kubectl::Kubectl;
+pub use programs::{KillOnDrop, finish, required_path};
+pub use wait::until;
+
 use serde_json::{Value, json};
-use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
-
-/// Only what makes a hang end, and so longer than the five-minute retries of the controller and the scheduler.
-fn patience() -> Duration {
-    Duration::from_secs(std::env::var("WINPOOL_PATIENCE").map_or(420, |seconds| seconds.parse().unwrap()))
-}
+use std::process::{Command, Stdio};
+use std::{fs, thread};
 
 const LAB_PROGRAM: &str = env!("CARGO_BIN_EXE_winpool-lab");
 
 pub const READY: &str = r#".status.conditions[?(@.type=="Ready")]"#;
-/// Without the one that the node controller takes off in its own time.
+/// A Node's taints, without the one that the node controller removes in its own time.
 pub const TAINTS: &str = r#"{.spec.taints[?(@.key!="node.kubernetes.io/not-ready")].key}"#;
 
 pub const HOSTS_FILE: &str = "Windows/System32/drivers/etc/hosts";
@@ -30,136 +32,12 @@ pub struct Lab {
     dir: tempfile::TempDir,
 }
 
-pub struct KillOnDrop(pub Child);
-
-impl Drop for KillOnDrop {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
 /// Takes the lab down and removes its folder if this process dies, which closes the pipe that the shell reads. A test
 /// that is ended by a signal runs no destructor, and the signal reaches neither this process group nor the lab's.
 fn clean_up_if_killed(dir: &Path) -> KillOnDrop {
     let mut shell = Command::new("sh");
     shell.args(["-c", r#"read -r _; "$0" down "$1"; rm -rf "$1""#, LAB_PROGRAM]).arg(dir).process_group(0);
     KillOnDrop(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
-}
-
-pub fn finish(mut command: Command, input: &[u8]) -> Result<String, String> {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input).unwrap();
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_string();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
-}
-
-/// Waits until `observe` gives `expected`. A busy machine gets more time for as long as the observation changes.
-#[track_caller]
-pub fn until<T: PartialEq<E> + std::fmt::Debug, E: std::fmt::Debug>(expected: E, mut observe: impl FnMut() -> T) {
-    let began = Instant::now();
-    let mut last = (String::new(), began);
-    loop {
-        let observed = observe();
-        if observed == expected {
-            return;
-        }
-        let seen = format!("{observed:?}");
-        if seen != last.0 {
-            last = (seen, Instant::now());
-        }
-        assert!(
-            last.1.elapsed() < patience() && began.elapsed() < patience() * 3,
-            "still {}, and not {expected:?}",
-            last.0
-        );
-        // Each look starts a kubectl, whose CPU the other labs need.
-        thread::sleep((began.elapsed() / 4).clamp(Duration::from_secs(1), Duration::from_secs(3)));
-    }
-}
-
-/// kubectl for one cluster.
-pub struct Kubectl<'a>(&'a Lab, &'static str);
-
-impl Kubectl<'_> {
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(self.0.path("bin/kubectl"));
-        command.current_dir(self.0.path("")).env_clear().envs([("GOGC", "400"), ("GOMAXPROCS", "1")]);
-        command.args([&format!("--kubeconfig={}.kubeconfig", self.1), "--cache-dir=cache/kubectl"]);
-        command.args(shlex::split(line).unwrap());
-        command
-    }
-
-    pub fn attempt(&self, line: &str, input: impl AsRef<[u8]>) -> Result<String, String> {
-        finish(self.command(line), input.as_ref())
-    }
-
-    #[track_caller]
-    pub fn run(&self, line: &str) -> String {
-        self.attempt(line, "").unwrap()
-    }
-
-    #[track_caller]
-    pub fn apply(&self, manifest: impl ToString) {
-        self.attempt("apply -f -", manifest.to_string()).unwrap();
-    }
-
-    #[track_caller]
-    pub fn patch(&self, object: &str, patch: Value) {
-        self.attempt(&format!("patch {object} --type=merge --patch-file=/dev/stdin"), patch.to_string()).unwrap();
-    }
-
-    #[track_caller]
-    pub fn get(&self, objects: &str, template: &str) -> String {
-        self.run(&format!("get {objects} --ignore-not-found -o 'jsonpath={template}'"))
-    }
-
-    /// The template for each object of a list, sorted.
-    #[track_caller]
-    pub fn each(&self, objects: &str, template: &str) -> Vec<String> {
-        let lines = self.get(objects, &format!(r#"{{range .items[*]}}{template}{{"\n"}}{{end}}"#));
-        let mut lines: Vec<_> =
-            lines.lines().map(|line| line.trim().to_string()).filter(|line| !line.is_empty()).collect();
-        lines.sort();
-        lines
-    }
-
-    pub fn names(&self, objects: &str) -> Vec<String> {
-        self.each(objects, "{.metadata.name}")
-    }
-
-    /// The status, reason and message of one object's condition.
-    pub fn condition(&self, object: &str, kind: &str) -> String {
-        let field = |name| format!(r#"{{.status.conditions[?(@.type=="{kind}")].{name}}}"#);
-        self.get(object, &["status", "reason", "message"].map(field).join(" "))
-    }
-
-    #[track_caller]
-    pub fn await_condition(&self, object: &str, kind: &str, words: &str) {
-        until(None, || Some(self.condition(object, kind)).filter(|condition| !condition.contains(words)));
-    }
-
-    /// Records the template at every change, so that nothing between two polls is missed.
-    pub fn watch(&self, objects: &str, template: &str) -> Watch {
-        let mut command = self.command(&format!(r#"get {objects} --watch -o 'jsonpath={template}{{"\n"}}'"#));
-        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-        let mut lines =
-            BufReader::new(child.stdout.take().unwrap()).lines().map(|line| (Timestamp::now(), line.unwrap()));
-        let first = lines.next();
-        Watch { kubectl: KillOnDrop(child), reader: thread::spawn(move || first.into_iter().chain(lines).collect()) }
-    }
-}
-
-pub struct Watch {
-    kubectl: KillOnDrop,
-    reader: JoinHandle<Vec<(Timestamp, String)>>,
-}
-
-impl Watch {
-    pub fn end(self) -> Vec<(Timestamp, String)> {
-        drop(self.kubectl);
-        self.reader.join().unwrap()
-    }
 }
 
 impl Lab {
@@ -182,7 +60,7 @@ impl Lab {
         lab
     }
 
-    /// A command of `hack/lab`.
+    /// Runs a command of `hack/lab` on this lab.
     #[track_caller]
     pub fn run(&self, verb: &str, rest: &str) -> String {
         let mut command = Command::new(LAB_PROGRAM);
@@ -191,11 +69,11 @@ impl Lab {
     }
 
     pub fn management(&self) -> Kubectl<'_> {
-        Kubectl(self, "management")
+        Kubectl { lab_folder: self.dir.path(), cluster: "management" }
     }
 
     pub fn hosted(&self) -> Kubectl<'_> {
-        Kubectl(self, "hosted")
+        Kubectl { lab_folder: self.dir.path(), cluster: "hosted" }
     }
 
     pub fn path(&self, below: &str) -> PathBuf {
@@ -253,8 +131,15 @@ impl Lab {
         self.hosted().each("nodes", &node_summary())
     }
 
+    /// The name of the machine that has this host, or an empty string.
     pub fn machine_on(&self, host: &str) -> String {
-        self.management().get(&format!("wh/{host}"), r"{.metadata.annotations.winpool\.io/claimed-by}")
+        self.management().get("wm", &format!(r#"{{.items[?(@.spec.instanceID=="{host}")].metadata.name}}"#))
+    }
+
+    /// The hosts whose status names a machine.
+    pub fn claimed_hosts(&self) -> Vec<String> {
+        let hosts = self.management().each("wh", "{.metadata.name} {.status.claimedBy}");
+        hosts.iter().filter_map(|line| line.split_once(' ')).map(|(host, _)| host.to_string()).collect()
     }
 
     /// What the stand-in Windows has stored.
@@ -321,7 +206,7 @@ impl Lab {
             (self.management(), "events".into()),
             (self.hosted(), "get nodes,csr,pods --all-namespaces -o wide".into()),
         ] {
-            println!("--- {}\n{}", kubectl.1, kubectl.attempt(&line, "").unwrap_or_else(|error| error));
+            println!("--- {}\n{}", kubectl.cluster, kubectl.attempt(&line, "").unwrap_or_else(|error| error));
         }
         let mut logs = vec!["controller.log".to_string(), "logs/operators.log".into()];
         for cloud in ["AWS", "Azure", "GCP"] {
@@ -329,9 +214,9 @@ impl Lab {
         }
         for host in self.path("hosts").read_dir().into_iter().flatten().flatten() {
             let host = host.file_name().to_string_lossy().into_owned();
-            let own =
+            let host_logs =
                 self.files(&host).into_iter().filter(|file| file.ends_with(".log") || file.ends_with("record.json"));
-            logs.extend(own.map(|file| format!("hosts/{host}/c/{file}")).chain([format!("logs/{host}.log")]));
+            logs.extend(host_logs.map(|file| format!("hosts/{host}/c/{file}")).chain([format!("logs/{host}.log")]));
         }
         for (log, text) in logs.iter().map(|log| (log, self.read(log))).filter(|(_, text)| !text.is_empty()) {
             println!("--- {log}");
@@ -340,7 +225,7 @@ impl Lab {
     }
 }
 
-/// As an administrator at the host would.
+/// Runs powershell.exe on the host, as an administrator at its console would.
 pub fn powershell(lab: &Lab, host: &str, words: &[&str]) -> String {
     let drive = lab.path(&format!("hosts/{host}/c"));
     let mut command = Command::new(lab.path("windows/powershell.exe"));
@@ -356,7 +241,7 @@ pub fn acl(lab: &Lab, host: &str, path: &str) -> Value {
     serde_json::from_str(&powershell(lab, host, &["-Command", &command])).unwrap()
 }
 
-/// That of what only SYSTEM and Administrators can open.
+/// The ACL of a file or folder that only SYSTEM and Administrators can open.
 pub fn locked(rights: &str) -> Value {
     let grants = json!({"S-1-5-18": rights, "S-1-5-32-544": rights});
     json!({"owner": "S-1-5-32-544", "inherits": false, "grants": grants, "denials": {}})
@@ -386,12 +271,4 @@ pub fn http(address: &str, path: &str) -> String {
         write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer)).map(|_| answer)
     };
     TcpStream::connect(address).and_then(exchange).unwrap_or_default()
-}
-
-/// The path that hack/test gives in this variable. A test fails without it, and never passes unrun.
-#[track_caller]
-pub fn required_path(variable: &str) -> String {
-    let path = std::env::var(variable).unwrap_or_default();
-    assert!(!path.is_empty(), "{variable} names nothing: run the tests with hack/test, and install what it asks for");
-    path
 }

@@ -1,26 +1,8 @@
 //! Changing a pool's version.
 
-use crate::support::{Lab, node_summary, until};
+use crate::support::{Lab, node_summary, outages, until};
 use jiff::Timestamp;
 use serde_json::json;
-use std::collections::{BTreeMap, BTreeSet};
-
-/// The most Nodes that were cordoned or not Ready at once, and when each was first so.
-pub fn outages(history: &[(Timestamp, String)]) -> (usize, BTreeMap<&str, Timestamp>) {
-    let (mut out, mut most, mut first) = (BTreeSet::new(), 0, BTreeMap::new());
-    for (at, line) in history {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [name, "True", _] => drop(out.remove(name)),
-            [name, ..] => {
-                out.insert(name);
-                first.entry(name).or_insert(*at);
-            }
-            [] => {}
-        }
-        most = most.max(out.len());
-    }
-    (most, first)
-}
 
 /// When the host's own SFTP server finished receiving each program.
 fn transfers(lab: &Lab, host: &str) -> Vec<Timestamp> {
@@ -43,9 +25,9 @@ pub fn a_new_version_reaches_every_node_within_the_budget_and_is_copied_before_t
     assert_eq!(lab.hosted().each("nodes", "{.metadata.uid}"), identities);
     assert_eq!(lab.management().get("wnp/win", "{.status.version}"), "4.21");
     let history = watch.end();
-    let (most, cordoned) = outages(&history);
-    assert_eq!((most, cordoned.len()), (1, 3));
-    for (host, since) in cordoned {
+    let cordons = outages(&history);
+    assert_eq!((cordons.most_at_once, cordons.began.len()), (1, 3));
+    for (host, since) in cordons.began {
         let transfers = transfers(lab, host);
         assert_eq!(transfers.len(), 9 + 4, "only the four programs that differ are sent");
         assert!(transfers.iter().all(|at| *at < since), "{host} was drained at {since}: {transfers:?}");
@@ -61,7 +43,7 @@ pub fn a_new_version_reaches_every_node_within_the_budget_and_is_copied_before_t
     }
     lab.await_ready();
     assert_eq!(lab.nodes(), all_at("v1.33.4"));
-    assert!(outages(&watch.end()).0 <= 2);
+    assert!(outages(&watch.end()).most_at_once <= 2);
     assert_eq!(transfers(lab, "host-1").len(), 9 + 4, "the previous release is still on the host");
 }
 
@@ -86,7 +68,7 @@ pub fn a_kubelet_that_fails_to_start_is_rolled_back_on_the_first_node_and_stops_
     lab.edit_pool(json!({"version": "4.20"}));
     lab.await_ready();
     assert_eq!(lab.nodes(), as_before);
-    assert_eq!(outages(&watch.end()).1.len(), 1);
+    assert_eq!(outages(&watch.end()).began.len(), 1);
 
     lab.edit_pool(json!({"version": "4.21"}));
     lab.await_ready();

@@ -1,4 +1,5 @@
-//! Hosts with a past: files in the node's places, a local user, a restart that is owed. And scripts that restart them.
+//! Hosts that were used before, with files in the node's folders, a local user and pending restarts, and scripts that
+//! restart them.
 
 use crate::support::{Lab, acl, locked, powershell, until};
 use serde_json::{Value, json};
@@ -6,7 +7,7 @@ use std::fs;
 
 const HOST: &str = "used";
 const USER: &str = "S-1-5-21-1-2-3-1001";
-const THEIRS: [&str; 7] = [
+const EXISTING_FOLDERS: [&str; 7] = [
     "var/log/containers",
     "var/log/pods",
     "var/log/kubelet",
@@ -23,7 +24,7 @@ fn a_used_host_joins_and_gets_back_all_that_it_had() {
     let lab = &Lab::up(0);
     lab.add_host(&format!("{HOST} --quirk owes-restart --quirk port-range-rule --quirk server-2025"));
     the_lab_refuses_what_windows_would(lab);
-    for folder in THEIRS {
+    for folder in EXISTING_FOLDERS {
         write(lab, &format!("{folder}/mine.txt"));
     }
     fs::create_dir(lab.path(&format!("hosts/{HOST}/c/var/empty"))).unwrap();

@@ -45,7 +45,7 @@ async fn what_is_not_ssh_is_quoted() {
     }
 }
 
-/// It asks its questions one at a time, each of which has the answer `PASSWORD`. It starts SFTP, and no command.
+/// A server that asks its questions one at a time, each of which has the answer `PASSWORD`. It starts SFTP, and no command.
 struct Asking {
     questions: Vec<&'static str>,
     channels: Vec<Channel<Msg>>,

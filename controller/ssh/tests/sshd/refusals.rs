@@ -87,8 +87,8 @@ async fn a_server_that_hangs_up_is_told_from_one_that_is_off() {
     for host in hosts() {
         let sshd = host.serve("ChrootDirectory HOME/absent");
         // By its version and the user, sshd ends either the connection or each session.
-        let note = call(&sshd.with_key()).await.unwrap_err();
-        assert!(note.message.contains("ChrootDirectory"), "{note}");
+        let refusal = call(&sshd.with_key()).await.unwrap_err();
+        assert!(refusal.message.contains("ChrootDirectory"), "{refusal}");
 
         host.write("banner", b"Nur f\xfcr Befugte.\r\n");
         let sshd = host.serve("Banner HOME/banner");

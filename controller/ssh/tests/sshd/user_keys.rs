@@ -24,7 +24,7 @@ fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
     text.replace('\n', "\r\n").encode_utf16().flat_map(order).collect()
 }
 
-/// However it is saved, it is the key whose public line is given.
+/// Asserts that the private key, however it is saved, is read as the key with this public line.
 #[track_caller]
 fn assert_reads(text: &str, public: &str) {
     let wide = [u16::to_le_bytes, u16::to_be_bytes].map(|order| utf16(&format!("\u{feff}{text}"), order));

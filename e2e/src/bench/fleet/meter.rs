@@ -29,7 +29,7 @@ impl Process {
         Ok(kib.with_context(|| format!("no {field}"))?.trim().parse::<f64>()? / 1024.0)
     }
 
-    /// In user and kernel mode, of all its threads.
+    /// The CPU time of all the process's threads, in user and kernel mode.
     pub fn cpu_seconds(&self) -> Result<f64> {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.0))?;
         let ticks = stat.rsplit_once(") ").context("no name")?.1.split(' ').skip(11).take(2);
@@ -37,7 +37,7 @@ impl Process {
     }
 }
 
-/// By verb and resource, from any client. Leases, and paths that are no resource, are left out.
+/// Counts of API requests by verb and resource, from any client. Leases, and paths that are no resource, are left out.
 #[derive(Default)]
 pub struct Requests(pub BTreeMap<String, u64>);
 
@@ -74,7 +74,7 @@ impl Requests {
         self.0.values().sum()
     }
 
-    /// Refused ones too.
+    /// The number of writes, including those that were refused.
     pub fn writes(&self) -> u64 {
         let is_read = |what: &str| what.split(' ').next().is_some_and(|verb| READS.contains(&verb));
         self.0.iter().filter(|(what, _)| !is_read(what)).map(|(_, count)| count).sum()

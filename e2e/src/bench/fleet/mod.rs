@@ -6,4 +6,4 @@ pub mod idle;
 pub mod joins;
 mod meter;
 mod objects;
-mod site;
+mod setup;

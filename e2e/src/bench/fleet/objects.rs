@@ -9,10 +9,10 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 
 const SECRET: &str = "host-ssh";
-/// On a host, it names the pool that is to have it.
-const RACK: &str = "rack";
+/// The label by which a pool selects its hosts.
+const POOL_LABEL: &str = "pool";
 
-fn own(kind: &str, name: &str, spec: Value) -> Value {
+fn winpool_object(kind: &str, name: &str, spec: Value) -> Value {
     let metadata = json!({"name": name, "namespace": NAMESPACE});
     json!({"apiVersion": "winpool.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec})
 }
@@ -22,10 +22,10 @@ pub fn secret(key: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"ssh-privatekey": key}})
 }
 
-pub fn host(host: &Host, rack: &str) -> Value {
+pub fn host(host: &Host, pool: &str) -> Value {
     let spec = json!({"address": host.ssh.ip(), "port": host.ssh.port(), "credentialsSecret": {"name": SECRET}});
-    let mut object = own("WindowsHost", &host.name, spec);
-    object["metadata"]["labels"] = json!({RACK: rack});
+    let mut object = winpool_object("WindowsHost", &host.name, spec);
+    object["metadata"]["labels"] = json!({POOL_LABEL: pool});
     object
 }
 
@@ -35,12 +35,12 @@ pub fn pool(name: &str, cluster: &str, replicas: usize) -> Value {
         "replicas": replicas,
         "version": OLD.version,
         "management": {"upgradeType": "InPlace", "inPlace": {"maxUnavailable": "50%"}},
-        "platform": {"type": "BareMetal", "bareMetal": {"hostSelector": {"matchLabels": {RACK: name}}}},
+        "platform": {"type": "BareMetal", "bareMetal": {"hostSelector": {"matchLabels": {POOL_LABEL: name}}}},
     });
-    own("WindowsNodePool", name, spec)
+    winpool_object("WindowsNodePool", name, spec)
 }
 
-/// With its status, if it has one. Clusters share some objects, so one that exists is left as it is.
+/// Creates an object with its status, if it has one. Clusters share some objects, so one that exists is left as it is.
 pub async fn create(client: &Client, object: Value) -> Result<()> {
     let mut object: DynamicObject = serde_json::from_value(object)?;
     let status = object.data.as_object_mut().and_then(|fields| fields.remove("status"));

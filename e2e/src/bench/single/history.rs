@@ -19,7 +19,7 @@ pub struct History<K> {
 }
 
 impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static> History<K> {
-    /// Returns once no later change can be missed. It holds only those.
+    /// Returns once the watch is established. The history has only the changes from then on.
     pub fn start(bench: &Bench, cluster: &str) -> Result<Self> {
         bench.runtime.block_on(async {
             let api = Api::<K>::all(cluster::client(bench.lab, cluster).await?);
@@ -33,7 +33,7 @@ impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + '
         })
     }
 
-    /// When it first held.
+    /// When `holds` was first true of an object.
     pub fn when(&self, holds: impl Fn(&K) -> bool) -> Option<Timestamp> {
         self.versions.lock().iter().find(|(_, object)| holds(object)).map(|(at, _)| *at)
     }
@@ -43,7 +43,7 @@ impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + '
         self.when(holds).context("the history shrank")
     }
 
-    /// From each version for which it held to the next version. For the history of one object.
+    /// The periods in which `holds` was true. This makes sense only for the history of a single object.
     pub fn spans(&self, holds: impl Fn(&K) -> bool) -> Vec<(Timestamp, Timestamp)> {
         let versions = self.versions.lock();
         let ends = versions.iter().skip(1).map(|(at, _)| *at).chain([Timestamp::now()]);

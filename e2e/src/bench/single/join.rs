@@ -13,14 +13,14 @@ use winpool_api::keys::NOT_READY_TAINT;
 use winpool_api::{WindowsHost, WindowsMachine};
 
 /// What happened, and how many seconds after the claim.
-type Moment = (String, f64);
+type TimedEvent = (String, f64);
 
 #[derive(Serialize)]
 pub struct Join {
     pub seconds: f64,
     pub upload_seconds: f64,
-    pub powershell_starts: Vec<Moment>,
-    timeline: Vec<Moment>,
+    pub powershell_starts: Vec<TimedEvent>,
+    timeline: Vec<TimedEvent>,
 }
 
 pub fn is_ready(machine: &WindowsMachine) -> bool {
@@ -46,14 +46,14 @@ pub fn measure(bench: &Bench, host: &Host) -> Result<Join> {
     let nodes = History::<Node>::start(bench, "hosted")?;
     let mut pool: Value = serde_saphyr::from_str(&std::fs::read_to_string(lab.dir.join("pool.yaml"))?)?;
     pool["spec"]["replicas"] = json!(1);
-    // Before the claim, so that nothing is missed which starts before the watch shows that.
+    // The logs are read from before the claim, since work on the host may start before the watch shows the claim.
     let asked = Timestamp::now();
     lab.apply("management", &[pool])?;
     let claimed = hosts.wait_for("the claim", |host| host.claimed_by().is_some())?;
     let ready = machines.wait_for("the machine", is_ready)?.max(nodes.wait_for("the Node", takes_pods)?);
 
     let (upload_began, upload_ended) = records::upload(host, asked)?;
-    let moments = [
+    let events = [
         ("inspected", machines.when(|machine| machine.spec.node.is_some())),
         ("upload began", Some(upload_began)),
         ("upload ended", Some(upload_ended)),
@@ -68,6 +68,6 @@ pub fn measure(bench: &Bench, host: &Host) -> Result<Join> {
         seconds: after_claim(ready),
         upload_seconds: upload_ended.duration_since(upload_began).as_secs_f64(),
         powershell_starts: starts.map(|start| (start.last_word, after_claim(start.at))).collect(),
-        timeline: moments.into_iter().filter_map(|(what, at)| Some((what.into(), after_claim(at?)))).collect(),
+        timeline: events.into_iter().filter_map(|(what, at)| Some((what.into(), after_claim(at?)))).collect(),
     })
 }

@@ -11,8 +11,8 @@ mod sftp;
 mod upgrade;
 
 use super::Options;
-use super::scratch::Scratch;
 use super::table::{Figures, profile, rounded};
+use super::temporary_lab::TemporaryLab;
 use crate::host::{self, Host, Quirk, Shell};
 use crate::lab::{self, Lab};
 use crate::process;
@@ -31,13 +31,13 @@ struct Bench<'a> {
 }
 
 pub fn measure(runtime: &Runtime, options: &Options, figures: &mut Figures) -> Result<()> {
-    let scratch = Scratch::create(options, "single")?;
-    let lab = &scratch.lab;
+    let temporary_lab = TemporaryLab::create(options, "single")?;
+    let lab = &temporary_lab.lab;
     crate::up(lab, 0)?;
     let bench = &Bench { lab, runtime, payload: Payload::publish(lab)? };
 
     let (near, object) = &bench.start_host("near")?;
-    bench.offer(object.clone(), near, near.ssh)?;
+    bench.register(object.clone(), near, near.ssh)?;
     let replay = options.wants("join_speedup").then(|| replay::seconds(bench, near)).transpose()?;
     let join = join::measure(bench, near)?;
     profile("a join", json!({"replay_seconds": replay.map(rounded), "ours": join}));
@@ -46,7 +46,7 @@ pub fn measure(runtime: &Runtime, options: &Options, figures: &mut Figures) -> R
         figures.record("join_speedup", replay / join.seconds);
     }
     let wants_transfer = options.wants("transfer_vs_sftp");
-    let on_loopback = wants_transfer.then(|| beside_sftp(bench, near, near.ssh, &join)).transpose()?;
+    let on_loopback = wants_transfer.then(|| ratio_to_sftp(bench, near, near.ssh, &join)).transpose()?;
     if options.wants("drained_bytes") {
         let upgrade = upgrade::measure(bench, near)?;
         profile("an upgrade", json!(upgrade));
@@ -59,15 +59,15 @@ pub fn measure(runtime: &Runtime, options: &Options, figures: &mut Figures) -> R
         process::stop(lab, "near")?;
         let (far, object) = &bench.start_host("far")?;
         let relay = runtime.block_on(Relay::to(far.ssh))?;
-        bench.offer(object.clone(), far, relay.address)?;
-        let at_a_distance = beside_sftp(bench, far, relay.address, &join::measure(bench, far)?)?;
+        bench.register(object.clone(), far, relay.address)?;
+        let at_a_distance = ratio_to_sftp(bench, far, relay.address, &join::measure(bench, far)?)?;
         figures.record("transfer_vs_sftp", on_loopback.max(at_a_distance));
     }
     Ok(())
 }
 
 /// The time of the join's upload over that of `sftp` to the same address.
-fn beside_sftp(bench: &Bench, host: &Host, address: SocketAddr, join: &join::Join) -> Result<f64> {
+fn ratio_to_sftp(bench: &Bench, host: &Host, address: SocketAddr, join: &join::Join) -> Result<f64> {
     let (ours, theirs) = (join.upload_seconds, sftp::seconds(bench, host, address)?);
     let details = json!({"our_seconds": rounded(ours), "sftp_seconds": rounded(theirs)});
     profile(&format!("an upload to the {} host", host.wanted.name), details);
@@ -75,7 +75,7 @@ fn beside_sftp(bench: &Bench, host: &Host, address: SocketAddr, join: &join::Joi
 }
 
 impl Bench<'_> {
-    /// It has the Containers feature, and so needs no reboot. Its SFTP server is the old one, for every client.
+    /// The host has the Containers feature, and so needs no reboot. Its SFTP server is the old one, for every client.
     fn start_host(&self, name: &str) -> Result<(Host, Value)> {
         let quirks = vec![Quirk::ContainersInstalled];
         let object =
@@ -83,8 +83,8 @@ impl Bench<'_> {
         Ok((Host::open(self.lab, name)?, object))
     }
 
-    /// As a user's hosts are, it is registered and inspected before any pool wants it.
-    fn offer(&self, mut object: Value, host: &Host, address: SocketAddr) -> Result<()> {
+    /// Registers the host and waits for its inspection, which for users also comes before any pool wants it.
+    fn register(&self, mut object: Value, host: &Host, address: SocketAddr) -> Result<()> {
         object["spec"]["port"] = json!(address.port());
         self.lab.apply("management", &[object])?;
         let available = r#"--output=jsonpath={.status.conditions[?(@.type=="Available")].status}"#;

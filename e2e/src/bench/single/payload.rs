@@ -11,7 +11,7 @@ pub const BYTES: usize = 200 << 20;
 pub struct Payload {
     /// The programs of 4.20, on the download server's disk.
     pub files: Vec<PathBuf>,
-    /// Of those programs of 4.21 that 4.20 lacks.
+    /// The size of those programs of 4.21 that 4.20 lacks.
     pub changed_bytes: u64,
 }
 
@@ -31,7 +31,7 @@ fn publish(lab: &Lab, release: &Release) -> Result<Vec<PathBuf>> {
     let file = |artifact: &Value| Some(lab.dir.join("artifacts").join(artifact["url"].as_str()?.rsplit_once('/')?.1));
     let files = release["spec"]["artifacts"].as_array().and_then(|artifacts| artifacts.iter().map(file).collect());
     let files: Vec<PathBuf> = files.context("the release names no files")?;
-    // Or the disk would still be writing them during the first run.
+    // Flush the files, or the disk would still be writing them during the first run.
     files.iter().try_for_each(|file| std::fs::File::open(file)?.sync_all())?;
     Ok(files)
 }

@@ -1,4 +1,4 @@
-//! What a host itself has noted of its PowerShells and its SFTP server.
+//! A host's own logs of its PowerShell processes and its SFTP transfers.
 
 use super::payload;
 use crate::host::{Host, POWERSHELL_LOG};
@@ -63,6 +63,6 @@ pub fn upload(host: &Host, since: Timestamp) -> Result<(Timestamp, Timestamp)> {
     let mut files = transfers(host, since)?;
     files.retain(|file| file.is_of_release);
     let sent = release_bytes(&files);
-    ensure!(sent >= payload::BYTES as u64, "the host noted only {sent} bytes of the payload");
+    ensure!(sent >= payload::BYTES as u64, "the host logged only {sent} bytes of the payload");
     files.iter().map(|file| file.opened).min().zip(files.iter().map(|file| file.closed).max()).context("no file")
 }

@@ -43,7 +43,7 @@ async fn pass_on(mut from: OwnedReadHalf, mut to: OwnedWriteHalf) -> Result<()> 
     tokio::spawn(async move {
         let mut buffer = vec![0; READ_BYTES];
         while let Ok(length @ 1..) = from.read(&mut buffer).await {
-            // Once the other end has gone, so may its bytes.
+            // Sending fails only once the other end has closed, and then the bytes are not needed.
             let _ = sender.send((Instant::now() + ROUND_TRIP / 2, buffer[..length].to_vec()));
         }
     });

@@ -24,11 +24,11 @@ pub fn seconds(bench: &Bench, host: &Host) -> Result<f64> {
     Ok(seconds)
 }
 
-fn failed(note: StatusMessage) -> anyhow::Error {
-    anyhow!("{note}")
+fn failed(message: StatusMessage) -> anyhow::Error {
+    anyhow!("{message}")
 }
 
-/// It has the controller's SSH client, so that only the pattern of calls differs.
+/// The replay uses the controller's SSH client, so that only the pattern of calls differs.
 async fn replay(bench: &Bench<'_>, host: &Host) -> Result<f64> {
     let key = UserKey::parse(&std::fs::read(bench.lab.dir.join("pki/ssh"))?).map_err(anyhow::Error::msg)?;
     let target = Target {

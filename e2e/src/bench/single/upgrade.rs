@@ -22,7 +22,7 @@ pub struct Upgrade {
 }
 
 impl Upgrade {
-    /// Those sent during the drain, and those beyond the programs that changed.
+    /// The bytes sent during the drain, plus any sent beyond the programs that changed.
     pub fn bytes_against_the_target(&self) -> u64 {
         self.release_bytes_while_drained + (self.release_bytes - self.changed_bytes)
     }
@@ -50,7 +50,7 @@ pub fn measure(bench: &Bench, host: &Host) -> Result<Upgrade> {
     let (drains, transfers) = (nodes.spans(is_cordoned), records::transfers(host, began)?);
     let (changed_bytes, release_bytes) = (bench.payload.changed_bytes, records::release_bytes(&transfers));
     ensure!(!drains.is_empty(), "the Node was never seen cordoned");
-    ensure!(release_bytes >= changed_bytes, "the host noted only {release_bytes} of {changed_bytes} new bytes");
+    ensure!(release_bytes >= changed_bytes, "the host logged only {release_bytes} of {changed_bytes} new bytes");
     let is_in_drain = |sent: &&Transfer| drains.iter().any(|(from, to)| sent.opened <= *to && sent.closed >= *from);
     let (of_release, others): (Vec<&Transfer>, _) =
         transfers.iter().filter(is_in_drain).partition(|sent| sent.is_of_release);

@@ -33,7 +33,7 @@ fn sample(kind: Kind) -> Value {
 struct Paths {
     known: BTreeSet<String>,
     later: BTreeSet<String>,
-    /// Those of `known` whose insides the data leaves alone.
+    /// The paths in `known` whose inner fields the data does not describe.
     leaves: BTreeSet<String>,
 }
 

@@ -1,7 +1,7 @@
 //! The programs of one minor, run as they are by any user.
 
 use super::rendering::Rendered;
-use crate::real_programs::complaint;
+use crate::real_programs::config_warning;
 use crate::support::finish;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -56,7 +56,7 @@ impl Programs {
 
     pub fn kubelet_reads(&self, rendered: &Rendered) -> Result<(), String> {
         let said = self.kubelet_says(rendered);
-        match complaint(&said) {
+        match config_warning(&said) {
             Some(line) => Err(line.into()),
             None if said.contains(STOPPED) => Ok(()),
             None => Err(cause(&said)),

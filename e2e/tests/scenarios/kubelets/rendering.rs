@@ -13,7 +13,7 @@ use winpool_windows::state::{Part, Placeholder};
 pub const ADDRESS: &str = "192.0.2.11";
 const OVN: PodNetwork = PodNetwork::OvnHybridOverlay { vxlan_port: 4789 };
 
-/// Its paths are relative to what stands for `C:\`, which is to be the program's working directory.
+/// A service's flags and files. The paths are relative to what stands for `C:\`, which is to be the program's working directory.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rendered {
     pub flags: Vec<String>,

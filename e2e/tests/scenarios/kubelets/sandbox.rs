@@ -1,4 +1,4 @@
-//! A kubelet that starts in earnest, beside a real containerd, in the namespaces of `e2e/kubelet/sandbox.sh`.
+//! A kubelet that starts fully, beside a real containerd, in the namespaces of `e2e/kubelet/sandbox.sh`.
 
 use super::programs::{Programs, cause, source};
 use super::rendering::{ADDRESS, Rendered, write};
@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 const RUNNING: &str = "Starting kubelet main sync loop";
 /// The kubelet's server starts beside its main loop, so its failure can come this much later on a busy machine.
 const LATE_EXIT: Duration = Duration::from_secs(20);
-const PATIENCE: Duration = Duration::from_secs(180);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(180);
 const CONTAINERD_CONFIG: &str = r#"
 version = 2
 root = "/ProgramData/containerd"
@@ -31,7 +31,7 @@ pub struct Sandbox<'a> {
     _containerd: Process,
 }
 
-/// It ends, with all that it has started, when this is dropped.
+/// A program in the sandbox. It ends, with all that it has started, when this is dropped.
 pub struct Process {
     child: Child,
     log: PathBuf,
@@ -99,11 +99,11 @@ fn spawn(host: &Path, api_server: &TcpListener, program: &Path, words: &[String]
 }
 
 impl Process {
-    /// Looking is cheap here, so it looks far more often than a lab's scenarios do.
+    /// Polls far more often than a lab's scenarios do, since reading a log is cheap.
     fn wait_until(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) {
         let began = Instant::now();
         while !is_done(self) {
-            assert!(began.elapsed() < PATIENCE, "{}", self.log());
+            assert!(began.elapsed() < WAIT_TIMEOUT, "{}", self.log());
             thread::sleep(Duration::from_millis(50));
         }
     }

@@ -20,10 +20,10 @@ use tokio::sync::watch;
 use winpool_ssh::UserKey;
 
 pub struct Hosts {
-    /// The private key that logs in to all of them.
+    /// The private key that logs in to every host.
     pub user_key: String,
     shared: Arc<Shared>,
-    /// The second byte of their addresses.
+    /// The second octet of the hosts' addresses.
     network: u8,
     started: AtomicU32,
 }
@@ -38,7 +38,7 @@ pub struct Host {
     pub name: String,
     pub ssh: SocketAddr,
     number: u32,
-    /// How long its own work on a join or an upgrade takes.
+    /// How long the host's own work on a join or an upgrade takes.
     steps: Duration,
     shared: Arc<Shared>,
     home: Mutex<sftp::Home>,
@@ -61,7 +61,7 @@ impl Hosts {
     }
 
     /// The system chooses the port, since another lab may have the address.
-    fn seat(&self, steps: Duration) -> Result<(Arc<Host>, TcpListener)> {
+    fn listen(&self, steps: Duration) -> Result<(Arc<Host>, TcpListener)> {
         let number = self.started.fetch_add(1, Relaxed) + 1;
         let address = Ipv4Addr::from_bits(Ipv4Addr::new(127, self.network, 0, 0).to_bits() + number);
         let listener = std::net::TcpListener::bind((address, 0))?;
@@ -81,14 +81,14 @@ impl Hosts {
     }
 
     pub fn start(&self, steps: Duration) -> Result<Arc<Host>> {
-        let (host, listener) = self.seat(steps)?;
+        let (host, listener) = self.listen(steps)?;
         tokio::spawn(ssh::serve(host.clone(), listener, PrivateKey::from_openssh(new_key()?)?));
         Ok(host)
     }
 
-    /// It takes connections and says nothing, so each costs the controller its whole patience.
+    /// A dead host accepts connections and says nothing, so each one lasts until the controller's timeout.
     pub fn start_dead(&self) -> Result<Arc<Host>> {
-        let (host, listener) = self.seat(Duration::ZERO)?;
+        let (host, listener) = self.listen(Duration::ZERO)?;
         let dead = host.clone();
         tokio::spawn(async move {
             while let Ok((mut stream, _)) = listener.accept().await {
@@ -99,7 +99,7 @@ impl Hosts {
         Ok(host)
     }
 
-    /// How often a script has been run on any of them.
+    /// How often a script has been run on any host.
     pub fn calls(&self) -> u64 {
         self.shared.calls.load(Relaxed)
     }
@@ -123,7 +123,7 @@ impl Host {
         Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 0).to_bits() + self.number)
     }
 
-    fn complain(&self, error: &anyhow::Error) {
+    fn log_error(&self, error: &anyhow::Error) {
         eprintln!("  {}: {error:#}", self.name);
     }
 }

@@ -1,7 +1,7 @@
 //! A light host's kubelet and overlay: the real bootstrap, certificates, Node and Lease, in as few requests as can be.
 
 use super::Host;
-use crate::cluster::{Plane, ovn, pki};
+use crate::cluster::{ControlPlane, ovn, pki};
 use crate::host::windows::split_command_line;
 use crate::host::{MEMORY_BYTES, PROCESSORS};
 use crate::programs::signing_request;
@@ -20,9 +20,9 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-/// A real kubelet's, kept while a trial waits for a renewal.
+/// A real kubelet's interval for renewing its Lease. It holds while a change is on trial, which waits for a renewal.
 const RENEWAL: Duration = Duration::from_secs(10);
-/// At rest nothing reads the Leases, and renewing a thousand so often would take the machine.
+/// At rest nothing reads the Leases, and renewing a thousand so often would take all the CPU.
 const RENEWAL_AT_REST: Duration = Duration::from_secs(300);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
@@ -36,7 +36,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(plane: &Plane, ovn: Client) -> Self {
+    pub fn new(plane: &ControlPlane, ovn: Client) -> Self {
         Self { url: plane.url.clone(), authority: plane.authority(), ovn }
     }
 
@@ -75,7 +75,7 @@ pub struct Kubelet {
 }
 
 impl Kubelet {
-    /// Returns what stands for its certificate on disk.
+    /// Returns the kubelet's client, which stands in for the certificate that a real one keeps on disk.
     pub fn stop(self) -> Client {
         self.client
     }
@@ -103,7 +103,7 @@ pub async fn start(
             if host.record.borrow().as_ref().is_none_or(|record| record.trial.is_none()) {
                 sleep(RENEWAL_AT_REST).await;
             }
-            renew(&leases, &name).await.unwrap_or_else(|error| host.complain(&error));
+            renew(&leases, &name).await.unwrap_or_else(|error| host.log_error(&error));
         }
     });
     Ok(Kubelet { client, _renewing: AbortOnDropHandle::new(renewing) })
@@ -115,8 +115,9 @@ async fn join(host: &Host, setup: &Setup, bootstrap: &str) -> Result<Client> {
     let cluster = cluster.context("the bootstrap kubeconfig names an unknown server")?;
     let subject = |addresses| pki::params(&format!("system:node:{name}"), Some("system:nodes"), addresses);
 
-    let newcomer = cluster.connect(given["users"][0]["user"].clone()).await?;
-    let own = certificate(&newcomer, "kube-apiserver-client-kubelet", "client auth", subject(vec![])?, None).await?;
+    let bootstrap_client = cluster.connect(given["users"][0]["user"].clone()).await?;
+    let own =
+        certificate(&bootstrap_client, "kube-apiserver-client-kubelet", "client auth", subject(vec![])?, None).await?;
     let client = cluster.connect(own.as_user()).await?;
     let labels = json!({
         "kubernetes.io/os": "windows", "kubernetes.io/arch": "amd64", "kubernetes.io/hostname": name,
@@ -137,7 +138,7 @@ async fn join(host: &Host, setup: &Setup, bootstrap: &str) -> Result<Client> {
     Ok(client)
 }
 
-/// Without an `approver`, it waits for the controller.
+/// Requests a certificate. Without an `approver`, it waits for the controller to approve it.
 async fn certificate(
     client: &Client,
     signer: &str,
@@ -186,7 +187,7 @@ async fn renew(leases: &Api<Lease>, name: &str) -> Result<()> {
     Ok(leases.patch(name, &PatchParams::apply("kubelet"), &Patch::Apply(lease)).await.map(drop)?)
 }
 
-/// With as much in it as a real Node has, since the controller caches it.
+/// A status as large as a real Node's, since the controller caches it.
 fn status(host: &Host, setup: &Setup, is_ready: bool) -> Value {
     let now = format!("{:.0}", jiff::Timestamp::now());
     let condition = |kind: &str, holds: bool, reason: &str, message: &str| {

@@ -28,7 +28,7 @@ const BEFORE_COMMIT: Duration = Duration::from_secs(5);
 pub struct Record {
     owner: String,
     serial: u32,
-    /// By their checksums.
+    /// The programs that the host has, by their checksums.
     programs: HashMap<String, Image>,
     staged: Option<(String, node::Setup)>,
     pub trial: Option<Build>,
@@ -50,34 +50,34 @@ struct Request {
 /// Returns what the command prints.
 pub async fn run(host: &Arc<Host>, command: &str) -> String {
     host.shared.calls.fetch_add(1, Relaxed);
-    let error = obey(host, command).await.inspect_err(|error| host.complain(error)).err();
+    let error = execute(host, command).await.inspect_err(|error| host.log_error(error)).err();
     let reply = json!({"report": report(host), "error": error.map(|error| json!({"message": format!("{error:#}")}))});
     format!("winpool-reply<{}>\r\n", BASE64_STANDARD.encode(reply.to_string()))
 }
 
-fn read<T: DeserializeOwned>(inbox: &Folder, name: &str) -> Result<T> {
-    Ok(serde_json::from_slice(inbox.get(name).with_context(|| format!("{name} was not sent"))?)?)
+fn read<T: DeserializeOwned>(call_folder: &Folder, name: &str) -> Result<T> {
+    Ok(serde_json::from_slice(call_folder.get(name).with_context(|| format!("{name} was not sent"))?)?)
 }
 
-async fn obey(host: &Arc<Host>, command: &str) -> Result<()> {
+async fn execute(host: &Arc<Host>, command: &str) -> Result<()> {
     let folder = command.split([' ', '/']).find(|word| Call::is_folder(word)).context("the command names no folder")?;
     let nonce = u64::from_str_radix(folder.rsplit('-').next().unwrap_or_default(), 16)?;
     let verb = VERBS.into_iter().find(|verb| Call::new(*verb, String::new()).command(nonce) == command);
-    let inbox = host.home.lock().remove(folder).context("the call's folder was not made")?;
+    let call_folder = host.home.lock().remove(folder).context("the call's folder was not made")?;
     ensure!(
-        inbox.get("winpool.ps1").is_some_and(|sent| sent == winpool_windows::SCRIPT.as_bytes()),
+        call_folder.get("winpool.ps1").is_some_and(|sent| sent == winpool_windows::SCRIPT.as_bytes()),
         "no script was sent"
     );
-    let request: Request = read(&inbox, "request.json")?;
+    let request: Request = read(&call_folder, "request.json")?;
     let watch = if request.is_brief { Duration::ZERO } else { WATCH };
     match verb {
         Some(Verb::Inspect) => {}
         Some(Verb::Watch) => await_settled(host, watch).await,
         Some(Verb::Stage) => {
-            stage(host, &request, inbox)?;
+            stage(host, &request, call_folder)?;
             sleep(host.steps / 4).await;
         }
-        Some(Verb::SyncConfig) => edit(host, &request.owner, |record| tune(record, &inbox))?,
+        Some(Verb::SyncConfig) => edit(host, &request.owner, |record| sync_config(record, &call_folder))?,
         Some(Verb::Apply) => {
             apply(host, request)?;
             await_settled(host, watch).await;
@@ -107,21 +107,21 @@ fn edit<T>(host: &Host, owner: &str, change: impl FnOnce(&mut Record) -> Result<
     outcome.with_context(|| format!("the host is not {owner}'s"))?
 }
 
-fn tune(record: &mut Record, inbox: &Folder) -> Result<()> {
-    record.live = read::<Value>(inbox, "live.json")?["digest"].take();
+fn sync_config(record: &mut Record, call_folder: &Folder) -> Result<()> {
+    record.live = read::<Value>(call_folder, "live.json")?["digest"].take();
     Ok(())
 }
 
-fn stage(host: &Host, request: &Request, inbox: Folder) -> Result<()> {
+fn stage(host: &Host, request: &Request, call_folder: Folder) -> Result<()> {
     host.record.send_modify(|record| {
         record.get_or_insert_with(|| Record { owner: request.owner.clone(), ..Default::default() });
     });
-    let (state, build): (Value, _) = (read(&inbox, "state.json")?, request.build.as_ref().context("no build")?);
+    let (state, build): (Value, _) = (read(&call_folder, "state.json")?, request.build.as_ref().context("no build")?);
     edit(host, &request.owner, |record| {
         let mut version = None;
         for binary in state["binaries"].as_array().context("no binaries")? {
             let sum = binary["sha256"].as_str().context("no checksum")?;
-            if let Some(sent) = inbox.get(sum) {
+            if let Some(sent) = call_folder.get(sum) {
                 ensure!(sha256(sent) == sum, "{} does not have its SHA-256", binary["path"]);
                 let header = sent.strip_prefix(b"MZ").and_then(|rest| rest.split(|byte| *byte == b'\n').next());
                 let mut header: Value = serde_json::from_slice(header.context("not a program")?)?;
@@ -131,7 +131,7 @@ fn stage(host: &Host, request: &Request, inbox: Folder) -> Result<()> {
             version = version.or((image.program == "kubelet").then(|| image.version.clone()));
         }
         record.staged = Some((build.revision.clone(), node::Setup::read(&state, version.context("no kubelet")?)?));
-        tune(record, &inbox)
+        sync_config(record, &call_folder)
     })
 }
 
@@ -157,7 +157,7 @@ fn apply(host: &Arc<Host>, Request { owner, build, serial, bootstrap, .. }: Requ
                 Ok(())
             })
         };
-        converging.await.inspect_err(|error| host.complain(error))
+        converging.await.inspect_err(|error| host.log_error(error))
     });
     Ok(())
 }

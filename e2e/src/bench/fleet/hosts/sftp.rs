@@ -11,7 +11,7 @@ pub type Home = HashMap<String, Folder>;
 
 type Answer<T> = Result<T, StatusCode>;
 
-/// A handle is its path.
+/// The server uses a file's path as its handle.
 pub struct Server {
     host: Arc<Host>,
     unlisted: Vec<String>,
@@ -22,7 +22,8 @@ impl Server {
         Self { host, unlisted: vec![] }
     }
 
-    fn beside<T>(&self, path: &str, work: impl FnOnce(&mut Folder, &str) -> Option<T>) -> Answer<T> {
+    /// Gives `work` the folder of `path`, and the name of the file in it.
+    fn in_folder<T>(&self, path: &str, work: impl FnOnce(&mut Folder, &str) -> Option<T>) -> Answer<T> {
         let found = path.split_once('/').and_then(|(folder, name)| work(self.host.home.lock().get_mut(folder)?, name));
         found.ok_or(StatusCode::NoSuchFile)
     }
@@ -63,7 +64,7 @@ impl russh_sftp::server::Handler for Server {
     }
 
     async fn open(&mut self, id: u32, path: String, _: OpenFlags, _: FileAttributes) -> Answer<Handle> {
-        self.beside(&path, |folder, name| Some(folder.insert(name.into(), vec![])))?;
+        self.in_folder(&path, |folder, name| Some(folder.insert(name.into(), vec![])))?;
         Ok(Handle { id, handle: path })
     }
 
@@ -71,7 +72,7 @@ impl russh_sftp::server::Handler for Server {
         if data.len() > MAX_WRITE_BYTES {
             return Err(StatusCode::Failure);
         }
-        self.beside(&path, |folder, name| {
+        self.in_folder(&path, |folder, name| {
             let file = folder.get_mut(name).filter(|file| file.len() as u64 == offset)?;
             file.extend_from_slice(&data);
             Some(done(id))
@@ -79,7 +80,7 @@ impl russh_sftp::server::Handler for Server {
     }
 
     async fn remove(&mut self, id: u32, path: String) -> Answer<Status> {
-        self.beside(&path, |folder, name| folder.remove(name).map(|_| done(id)))
+        self.in_folder(&path, |folder, name| folder.remove(name).map(|_| done(id)))
     }
 
     async fn close(&mut self, id: u32, _: String) -> Answer<Status> {

@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 pub async fn serve(host: Arc<Host>, listener: TcpListener, key: PrivateKey) -> Result<()> {
     let config = Arc::new(Config { keys: vec![key], ..Default::default() });
     loop {
-        let (stream, _) = listener.accept().await.map_err(Into::into).inspect_err(|error| host.complain(error))?;
+        let (stream, _) = listener.accept().await.map_err(Into::into).inspect_err(|error| host.log_error(error))?;
         let (config, connection) = (config.clone(), Connection { host: host.clone(), unused: HashMap::new() });
         tokio::spawn(async move {
             stream.set_nodelay(true)?;

@@ -7,13 +7,13 @@ use crate::process;
 use anyhow::Result;
 use tempfile::TempDir;
 
-pub struct Scratch {
+pub struct TemporaryLab {
     pub lab: Lab,
     _folder: TempDir,
 }
 
-impl Scratch {
-    /// Nothing runs in it yet.
+impl TemporaryLab {
+    /// Creates the lab's folder, and starts nothing.
     pub fn create(options: &Options, name: &str) -> Result<Self> {
         let parent = options.keep.clone().unwrap_or_else(std::env::temp_dir);
         std::fs::create_dir_all(&parent)?;
@@ -26,7 +26,7 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for TemporaryLab {
     fn drop(&mut self) {
         if let Err(error) = process::stop_all(&self.lab) {
             eprintln!("The lab in {} did not stop: {error:#}", self.lab.dir.display());

@@ -5,9 +5,9 @@ use super::meter::{Process, Requests};
 use super::objects;
 use crate::bench::Options;
 use crate::bench::releases::{NEW, OLD};
-use crate::bench::scratch::Scratch;
 use crate::bench::table::rounded;
-use crate::cluster::{self, Plane, hypershift, lean};
+use crate::bench::temporary_lab::TemporaryLab;
+use crate::cluster::{self, ControlPlane, hypershift, lean};
 use crate::lab::{Lab, NAMESPACE};
 use crate::{controller, process, releases};
 use anyhow::{Context, Result, ensure};
@@ -20,31 +20,31 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use winpool_api::WindowsNodePool;
 
-/// Enough for an upload to reach its large writes.
+/// Large enough for an upload to switch to its large SFTP writes.
 const RELEASE_BYTES: usize = 2 << 20;
 const CREATED_AT_ONCE: usize = 4;
 /// An experiment is given up once nothing has advanced for this long.
 const STALL: Duration = Duration::from_secs(240);
 const PROGRESS_EVERY: Duration = Duration::from_secs(30);
 
-pub struct Site {
+pub struct Fleet {
     pub management: Client,
-    pub hosted: Vec<(Plane, Client)>,
+    pub hosted: Vec<(ControlPlane, Client)>,
     pub hosts: Hosts,
     own_cpu_before: f64,
-    scratch: Scratch,
+    temporary_lab: TemporaryLab,
 }
 
-/// The hosts of one pool, which has its name.
-pub struct Rack {
+/// The hosts of the pool with this name.
+pub struct PoolHosts {
     pub name: String,
     pub hosts: Vec<Arc<Host>>,
 }
 
-impl Site {
+impl Fleet {
     pub async fn start(options: &Options, name: &str, hosted_apis: usize) -> Result<Self> {
-        let scratch = Scratch::create(options, name)?;
-        let lab = scratch.lab.clone();
+        let temporary_lab = TemporaryLab::create(options, name)?;
+        let lab = temporary_lab.lab.clone();
         let (mut hosted, mut clusters) = (vec![], vec![]);
         for plane in lean::start(&lab, hosted_apis)? {
             let client = cluster::client(&lab, plane.name).await?;
@@ -57,11 +57,11 @@ impl Site {
         tokio::spawn(async move { releases::serve(&serving).await });
 
         let (management, hosts) = (cluster::client(&lab, "management").await?, Hosts::new(&lab, clusters)?);
-        Ok(Self { management, hosted, hosts, own_cpu_before: Process::own().cpu_seconds()?, scratch })
+        Ok(Self { management, hosted, hosts, own_cpu_before: Process::own().cpu_seconds()?, temporary_lab })
     }
 
     pub fn lab(&self) -> &Lab {
-        &self.scratch.lab
+        &self.temporary_lab.lab
     }
 
     pub fn controller(&self) -> Result<Process> {
@@ -77,7 +77,7 @@ impl Site {
         creating.buffer_unordered(CREATED_AT_ONCE).try_collect().await
     }
 
-    /// A HostedCluster on the hosted API of that number, and what all pools need beside it.
+    /// Creates a HostedCluster, with its Secrets, on the hosted API server of that index.
     pub async fn add_cluster(&self, name: &str, api: usize) -> Result<()> {
         let (lab, (plane, _)) = (self.lab(), self.hosted.get(api).context("no such hosted API")?);
         for mut object in hypershift::objects(lab, name, plane, None)? {
@@ -89,40 +89,41 @@ impl Site {
         Ok(())
     }
 
-    /// The releases and the hosts' Secret, once a cluster has made their namespace.
-    pub async fn stock(&self) -> Result<()> {
+    /// Creates the releases and the hosts' Secret. A cluster must have made their namespace.
+    pub async fn create_shared_objects(&self) -> Result<()> {
         let [old, new] = [OLD, NEW].map(|release| release.publish(self.lab(), RELEASE_BYTES));
         self.create([old?, new?, objects::secret(&self.hosts.user_key)]).await
     }
 
-    pub async fn register(&self, rack: &Rack) -> Result<()> {
-        self.create(rack.hosts.iter().map(|host| objects::host(host, &rack.name))).await
+    pub async fn register(&self, pool_hosts: &PoolHosts) -> Result<()> {
+        self.create(pool_hosts.hosts.iter().map(|host| objects::host(host, &pool_hosts.name))).await
     }
 
     /// `steps` is how long each host's own work on a join or an upgrade takes.
-    pub async fn add_rack(&self, name: &str, size: usize, steps: Duration) -> Result<Rack> {
+    pub async fn add_hosts(&self, name: &str, size: usize, steps: Duration) -> Result<PoolHosts> {
         let hosts = (0..size).map(|_| self.hosts.start(steps)).collect::<Result<_>>()?;
-        let rack = Rack { name: name.into(), hosts };
-        self.register(&rack).await.map(|()| rack)
+        let pool_hosts = PoolHosts { name: name.into(), hosts };
+        self.register(&pool_hosts).await.map(|()| pool_hosts)
     }
 
     pub fn pools(&self) -> Api<WindowsNodePool> {
         Api::namespaced(self.management.clone(), NAMESPACE)
     }
 
-    pub async fn upgrade(&self, rack: &Rack) -> Result<()> {
+    pub async fn upgrade(&self, pool_hosts: &PoolHosts) -> Result<()> {
         let change = Patch::Merge(json!({"spec": {"version": NEW.version}}));
-        Ok(self.pools().patch(&rack.name, &PatchParams::default(), &change).await.map(drop)?)
+        Ok(self.pools().patch(&pool_hosts.name, &PatchParams::default(), &change).await.map(drop)?)
     }
 
     /// The hosts are asked first, since that costs the API servers nothing.
-    pub async fn await_running(&self, racks: &[Rack], version: &str) -> Result<()> {
-        let hosts = || racks.iter().flat_map(|rack| &rack.hosts);
+    pub async fn await_running(&self, pools_hosts: &[PoolHosts], version: &str) -> Result<()> {
+        let hosts = || pools_hosts.iter().flat_map(|pool_hosts| &pool_hosts.hosts);
         let (all, pause) = (hosts().count(), Duration::from_millis(200));
         let committed = async || Ok(hosts().filter(|host| host.runs(version)).count());
         self.until(&format!("hosts at {version}"), all, pause, committed).await?;
 
-        let is_awaited = |pool: &WindowsNodePool| racks.iter().any(|rack| rack.name == pool.name_any());
+        let is_awaited =
+            |pool: &WindowsNodePool| pools_hosts.iter().any(|pool_hosts| pool_hosts.name == pool.name_any());
         let serving = |pool: WindowsNodePool| {
             let status = pool.status.filter(|status| status.observed_generation == pool.metadata.generation)?;
             usize::try_from(status.ready_replicas.min(status.updated_replicas)).ok()
@@ -174,7 +175,7 @@ impl Site {
         format!("The controller warned {} times. {}", warnings.len(), warnings.last().map_or("", String::as_str))
     }
 
-    /// Where the machine's time went, and whether the controller met trouble.
+    /// Where the machine's time went, and whether the controller warned.
     pub fn profile(&self) -> Result<Value> {
         let mut seconds = json!({});
         for part in process::names(self.lab())? {
