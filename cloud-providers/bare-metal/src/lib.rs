@@ -1,222 +1,241 @@
-//! Provides machines by claiming `WindowsHost`s.
+//! Provides machines by claiming `WindowsHost`s. A claim is written to the host's `WindowsHostState`.
 
-mod choice;
-mod picture;
-
-pub use choice::{choose_for, free_hosts};
-pub use picture::Picture;
+mod pending_claims;
 
 use async_trait::async_trait;
-use kube::api::{ListParams, Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
-use serde_json::{Value, json};
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use kube_core::ResourceExt;
+use pending_claims::PendingClaims;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use tokio::sync::Mutex;
-use winpool_api::host::{Leftovers, Wake};
+use winpool_api::WindowsMachine;
 use winpool_api::machine::HOST_PROVIDER;
 use winpool_api::pool::PoolSpec;
-use winpool_api::{WindowsHost, WindowsMachine, keys};
-use winpool_model::facts::SelectedHost;
-use winpool_model::facts::{Instance, PowerChange, PowerSwitch};
+use winpool_api::state::{HostStateSpec, Leftovers, Wake};
+use winpool_model::facts::{Instance, PowerChange, PowerSwitch, SelectedHost};
+use winpool_model::host::Host;
+use winpool_model::record::Record;
 use winpool_model::{Reason, StatusMessage};
-use winpool_provider::{Error, Inventory, Provider, ProvisionRequest};
-
-const PAGE: u32 = 200;
+use winpool_observe::{ManagementCache, records};
+use winpool_plan::host::choice;
+use winpool_provider::{Error, Provider, ProviderReader, ProvisionRequest};
+use winpool_runtime::{Clock, Key, Writer};
 
 pub struct BareMetal {
-    client: Client,
-    inventory: OnceLock<Arc<dyn Inventory>>,
+    writer: Writer,
+    /// Spares the API server. The provider works without it too.
+    cache: Option<Arc<ManagementCache>>,
+    clock: Arc<dyn Clock>,
     /// By namespace. Claims are safe without the lock, but machines that start together would all go for the same host.
-    pictures: Mutex<HashMap<String, Picture>>,
+    pending: Mutex<BTreeMap<String, PendingClaims>>,
 }
 
 fn namespace(machine: &WindowsMachine) -> String {
     machine.namespace().unwrap_or_default()
 }
 
-impl BareMetal {
-    pub fn new(client: Client) -> Self {
-        Self { client, inventory: OnceLock::new(), pictures: Mutex::default() }
-    }
-
-    fn hosts(&self, namespace: &str) -> Api<WindowsHost> {
-        Api::namespaced(self.client.clone(), namespace)
-    }
-
-    async fn list(&self, namespace: &str) -> Result<Vec<Arc<WindowsHost>>, Error> {
-        let (mut hosts, mut page) = (vec![], ListParams::default().limit(PAGE));
-        loop {
-            let listed = self.hosts(namespace).list(&page).await.map_err(Error::unknown)?;
-            hosts.extend(listed.items.into_iter().map(|mut host| {
-                host.metadata.managed_fields = None;
-                Arc::new(host)
-            }));
-            page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
-            if page.continue_token.is_none() {
-                return Ok(hosts);
-            }
-        }
-    }
-
-    /// `None` while the watch could hide a claim. The picture catches up first, so the hosts are no older than it is.
-    fn watched(&self, picture: &mut Picture, namespace: &str) -> Option<Vec<Arc<WindowsHost>>> {
-        let inventory = self.inventory.get().filter(|_| picture.is_trusted())?;
-        picture.catch_up(|name| inventory.host(namespace, name));
-        Some(inventory.hosts(namespace))
-    }
-
-    async fn list_and_compare(&self, picture: &mut Picture, namespace: &str) -> Result<Vec<Arc<WindowsHost>>, Error> {
-        let listed = self.list(namespace).await?;
-        self.inventory.get().into_iter().for_each(|inventory| picture.compare(&listed, &inventory.hosts(namespace)));
-        Ok(listed)
-    }
-
-    /// As the API server has them. The watch only says which to ask for.
-    async fn held_by(&self, machine: &WindowsMachine) -> Result<Vec<Arc<WindowsHost>>, Error> {
-        let (namespace, mut pictures) = (namespace(machine), self.pictures.lock().await);
-        let picture = pictures.entry(namespace.clone()).or_default();
-        let mut hosts = match self.watched(picture, &namespace) {
-            Some(watched) => {
-                let mut suspects = picture.suspects(&watched, &machine.name_any());
-                drop(pictures);
-                suspects.extend(machine.spec.instance_id.clone().filter(|id| !suspects.contains(id)));
-                self.get_all(&namespace, &suspects).await?
-            }
-            None => self.list_and_compare(picture, &namespace).await?,
-        };
-        hosts.retain(|host| is_held_by(host, machine));
-        Ok(hosts)
-    }
-
-    async fn get_all(&self, namespace: &str, names: &[String]) -> Result<Vec<Arc<WindowsHost>>, Error> {
-        let mut hosts = vec![];
-        for name in names {
-            hosts.extend(self.hosts(namespace).get_opt(name).await.map_err(Error::unknown)?.map(Arc::new));
-        }
-        Ok(hosts)
-    }
-
-    async fn claim(&self, machine: &WindowsMachine, host: &WindowsHost) -> Result<String, Error> {
-        let claim = json!({
-            "annotations": {keys::CLAIMED_BY: machine.name_any(), keys::WAKE: null},
-            "finalizers": keys::with_finalizer(host.finalizers(), true),
-        });
-        self.write(machine, host, claim).await.map(|()| host.name_any())
-    }
-
-    async fn wake_one(
-        &self,
-        machine: &WindowsMachine,
-        pool: &PoolSpec,
-        listed: &[Arc<WindowsHost>],
-    ) -> Result<Option<StatusMessage>, Error> {
-        let sleeper = choice::sleeper(listed, pool, machine);
-        let Some(host) = sleeper.filter(|_| choice::choose_for(listed, pool, machine).is_err()) else {
-            return Ok(None);
-        };
-        let wake = Wake { by: machine.name_any(), at: jiff::Timestamp::now() };
-        self.write(machine, host, json!({"annotations": {keys::WAKE: json!(wake).to_string()}})).await?;
-        Ok(Some(Reason::PoweringOn.message(format!("Powering on WindowsHost {}.", host.name_any()))))
-    }
-
-    async fn write(&self, machine: &WindowsMachine, host: &WindowsHost, mut metadata: Value) -> Result<(), Error> {
-        metadata["resourceVersion"] = json!(host.resource_version());
-        let patch = Patch::Merge(json!({"metadata": metadata}));
-        self.hosts(&namespace(machine))
-            .patch(&host.name_any(), &PatchParams::default(), &patch)
-            .await
-            .map_err(Error::unknown)?;
-        Ok(())
-    }
-}
-
-fn is_held_by(host: &WindowsHost, machine: &WindowsMachine) -> bool {
+fn is_held_by(host: &Host, machine: &WindowsMachine) -> bool {
     host.claimed_by() == Some(&machine.name_any())
 }
 
-fn instance(host: &WindowsHost, machine: &WindowsMachine) -> Option<Instance> {
-    let deleted = |_| Reason::Cleaning.message(format!("{} is being deleted.", host.name_any()));
+fn held_host(hosts: &[Host], machine: &WindowsMachine) -> Option<String> {
+    hosts.iter().find(|host| is_held_by(host, machine)).map(|host| host.name_any())
+}
+
+fn instance(host: &Host, machine: &WindowsMachine) -> Option<Instance> {
+    let deleted = || Reason::Cleaning.message(format!("{} is being deleted.", host.name_any()));
     is_held_by(host, machine).then(|| Instance {
         provider_id: format!("{HOST_PROVIDER}{}", machine.owner()),
-        login: winpool_model::host::login(host),
+        login: host.login(),
         is_in_maintenance: host.spec.maintenance == Some(true),
         switch: if host.spec.bmc.is_some() { PowerSwitch::CycleOnly } else { PowerSwitch::None },
         node_name: host.spec.node_name.clone().map(|name| name.0),
         node_ip: host.spec.node_ip.clone().map(|address| address.0),
-        end: host.metadata.deletion_timestamp.as_ref().map(deleted),
+        end: host.is_deleting().then(deleted),
         ..Default::default()
     })
+}
+
+impl BareMetal {
+    pub fn new(writer: Writer, cache: Option<Arc<ManagementCache>>, clock: Arc<dyn Clock>) -> Self {
+        Self { writer, cache, clock, pending: Mutex::default() }
+    }
+
+    async fn read(&self, key: &Key) -> Result<Option<Host>, Error> {
+        records::get(&self.writer.reader(), key).await.map_err(Error::unknown)
+    }
+
+    async fn read_all(&self, machine: &WindowsMachine, names: &[String]) -> Result<Vec<Host>, Error> {
+        let mut hosts = vec![];
+        for name in names {
+            hosts.extend(self.read(&Key::beside(machine, name)).await?);
+        }
+        Ok(hosts)
+    }
+
+    async fn list_hosts(&self, namespace: &str) -> Result<Vec<Host>, Error> {
+        records::list(&self.writer.reader(), namespace).await.map_err(Error::unknown)
+    }
+
+    /// `None` while the watch could hide a claim. The pending claims catch up first, so the hosts are no older than they.
+    fn watched(&self, pending: &mut PendingClaims, namespace: &str) -> Option<Vec<Host>> {
+        let cache = self.cache.as_ref().filter(|_| pending.is_trusted())?;
+        pending.catch_up(|name| cache.host(&Key::new(namespace, name)));
+        Some(cache.hosts(namespace))
+    }
+
+    async fn list_and_compare(&self, pending: &mut PendingClaims, namespace: &str) -> Result<Vec<Host>, Error> {
+        let listed = self.list_hosts(namespace).await?;
+        if let Some(cache) = &self.cache {
+            pending.compare(&listed, &cache.hosts(namespace));
+        }
+        Ok(listed)
+    }
+
+    /// The names of the hosts that the machine has or may have.
+    async fn suspects(&self, machine: &WindowsMachine) -> Result<Vec<String>, Error> {
+        let (namespace, mut all_pending) = (namespace(machine), self.pending.lock().await);
+        let pending = all_pending.entry(namespace.clone()).or_default();
+        let hosts = match self.watched(pending, &namespace) {
+            Some(watched) => watched,
+            None => self.list_and_compare(pending, &namespace).await?,
+        };
+        let mut suspects = pending.suspects(&hosts, &machine.name_any());
+        suspects.extend(machine.spec.instance_id.clone().filter(|id| !suspects.contains(id)));
+        Ok(suspects)
+    }
+
+    async fn save(&self, record: &Record<HostStateSpec>, purpose: &str) -> Result<(), Error> {
+        self.writer.save(record, purpose).await.map(drop).map_err(Error::unknown)
+    }
+
+    async fn edit(&self, host: &Host, purpose: &str, edit: impl FnOnce(&mut HostStateSpec)) -> Result<(), Error> {
+        self.save(&host.record_of(host.edited(edit)), purpose).await
+    }
+
+    /// The write is checked against the record alone, so the API server must first confirm the host that was chosen. Its
+    /// finalizer then keeps it until its controller has seen the claim.
+    async fn claim(&self, machine: &WindowsMachine, host: &Host) -> Result<String, Error> {
+        let live = self.writer.reader().get::<winpool_api::WindowsHost>(&Key::of(&**host)).await;
+        let is_as_chosen = live.map_err(Error::unknown)?.is_some_and(|live| {
+            live.uid() == host.uid()
+                && live.metadata.generation == host.metadata.generation
+                && live.labels() == host.labels()
+                && live.metadata.deletion_timestamp.is_none()
+        });
+        if !is_as_chosen || !host.has_finalizer() || !host.has_stored_record() {
+            return Err(Reason::Inspecting
+                .message(format!("WindowsHost {}: Inspecting the host.", host.name_any()))
+                .into());
+        }
+        let claim = |state: &mut HostStateSpec| (state.claimed_by, state.wake) = (Some(machine.name_any()), None);
+        self.edit(host, "claimed the host", claim).await?;
+        Ok(host.name_any())
+    }
+
+    /// Asks for a host to be powered on, if one might do. Returns why the machine waits, which is otherwise `why`.
+    async fn wake_one(&self, machine: &WindowsMachine, pool: &PoolSpec, listed: &[Host], why: StatusMessage) -> Error {
+        let candidate = choice::host_to_wake(listed, pool, machine);
+        let Some(host) = candidate.filter(|_| choice::choose_for(listed, pool, machine).is_err()) else {
+            return why.into();
+        };
+        let wake = Wake { by: machine.name_any(), at: self.clock.now() };
+        match self.edit(host, "asked for the host to be powered on", |state| state.wake = Some(wake)).await {
+            Ok(()) => Reason::PoweringOn.message(format!("Powering on WindowsHost {}.", host.name_any())).into(),
+            Err(error) => error,
+        }
+    }
+
+    /// The host object may be absent, as during a restore, while its record still has the claim.
+    async fn release(&self, machine: &WindowsMachine, name: &str, leftovers: Option<&Leftovers>) -> Result<(), Error> {
+        let key = Key::beside(machine, name);
+        let record = match self.read(&key).await? {
+            Some(host) => match host.fault(true) {
+                Some(fault) => return Err(fault.about(&format!("WindowsHost {name}")).into()),
+                None => host.record,
+            },
+            None => self.writer.reader().get(&key).await.map_err(Error::unknown)?.map(Arc::new),
+        };
+        let Some((record, state)) = record.as_ref().and_then(|record| Some((record, record.spec.as_ref().ok()?)))
+        else {
+            return Ok(());
+        };
+        match choice::released(state, machine, name, leftovers) {
+            Some(released) => self.save(&record.with_spec(released), "released the host").await,
+            None => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl ProviderReader for BareMetal {
+    async fn get(&self, machine: &WindowsMachine, id: &str) -> Result<Option<Instance>, Error> {
+        let Some(host) = self.read(&Key::beside(machine, id)).await? else { return Ok(None) };
+        match host.fault(true) {
+            Some(fault) => Err(fault.about(&format!("WindowsHost {id}")).into()),
+            None => Ok(instance(&host, machine)),
+        }
+    }
+
+    fn get_cached(&self, machine: &WindowsMachine, id: &str) -> Option<Instance> {
+        instance(&self.cache.as_ref()?.host(&Key::beside(machine, id))?, machine)
+    }
+
+    async fn selected_hosts(&self, request: &ProvisionRequest<'_>) -> Result<Option<Vec<SelectedHost>>, Error> {
+        let hosts = match &self.cache {
+            Some(cache) => cache.hosts(request.namespace),
+            None => self.list_hosts(request.namespace).await?,
+        };
+        Ok(Some(choice::selected(&hosts, request.pool)?))
+    }
 }
 
 #[async_trait]
 impl Provider for BareMetal {
     async fn create(&self, machine: &WindowsMachine, pool: &PoolSpec) -> Result<String, Error> {
-        let (namespace, name, mut pictures) = (namespace(machine), machine.name_any(), self.pictures.lock().await);
-        let picture = pictures.entry(namespace.clone()).or_default();
-        let own = |hosts: &[Arc<WindowsHost>]| Some(hosts.iter().find(|host| is_held_by(host, machine))?.name_any());
-        let listed = if picture.is_trusted() { vec![] } else { self.list_and_compare(picture, &namespace).await? };
-        let Some(watched) = self.watched(picture, &namespace) else {
-            return match (own(&listed), choice::choose_for(&listed, pool, machine)) {
+        let (namespace, name) = (namespace(machine), machine.name_any());
+        let mut all_pending = self.pending.lock().await;
+        let pending = all_pending.entry(namespace.clone()).or_default();
+        let listed = if pending.is_trusted() { vec![] } else { self.list_and_compare(pending, &namespace).await? };
+        let Some(watched) = self.watched(pending, &namespace) else {
+            return match (held_host(&listed, machine), choice::choose_for(&listed, pool, machine)) {
                 (Some(held), _) => Ok(held),
                 (None, Ok(host)) => self.claim(machine, host).await,
-                (None, Err(why)) => Err(self.wake_one(machine, pool, &listed).await?.unwrap_or(why).into()),
+                (None, Err(why)) => Err(self.wake_one(machine, pool, &listed, why).await),
             };
         };
-        if let Some(held) = own(&self.get_all(&namespace, &picture.suspects(&watched, &name)).await?) {
+        if let Some(held) = held_host(&self.read_all(machine, &pending.suspects(&watched, &name)).await?, machine) {
             return Ok(held);
         }
-        picture.forget(&name);
-        let hosts = picture.open(watched);
+        pending.forget(&name);
+        let hosts = pending.open(watched);
         match choice::choose_for(&hosts, pool, machine) {
             Ok(host) => {
-                picture.note(host, name);
-                drop(pictures);
+                pending.add(host, name);
+                drop(all_pending);
                 self.claim(machine, host).await
             }
-            Err(why) if choice::sleeper(&hosts, pool, machine).is_none() => Err(why.into()),
+            Err(why) if choice::host_to_wake(&hosts, pool, machine).is_none() => Err(why.into()),
             // Only the API server can say that the machine has not just woken another.
-            Err(why) => Err(self.wake_one(machine, pool, &self.list(&namespace).await?).await?.unwrap_or(why).into()),
+            Err(why) => Err(self.wake_one(machine, pool, &self.list_hosts(&namespace).await?, why).await),
         }
     }
 
-    async fn get(&self, machine: &WindowsMachine, id: &str) -> Result<Option<Instance>, Error> {
-        let host = self.hosts(&namespace(machine)).get_opt(id).await.map_err(Error::unknown)?;
-        Ok(host.and_then(|host| instance(&host, machine)))
-    }
-
-    fn follow(&self, hosts: Arc<dyn Inventory>) {
-        self.inventory.get_or_init(|| hosts);
-    }
-
-    fn recall(&self, machine: &WindowsMachine, id: &str) -> Option<Instance> {
-        instance(&*self.inventory.get()?.host(&namespace(machine), id)?, machine)
-    }
-
-    /// The host's own reconciler talks to its BMC.
+    /// The host's own controller talks to its BMC.
     async fn power(&self, machine: &WindowsMachine, _: PowerChange) -> Result<(), Error> {
-        for host in &self.held_by(machine).await? {
-            self.write(machine, host, json!({"annotations": {keys::CYCLE_WANTED: jiff::Timestamp::now()}})).await?;
+        let hosts = self.read_all(machine, machine.spec.instance_id.as_slice()).await?;
+        for host in hosts.iter().filter(|host| is_held_by(host, machine)) {
+            let request = |state: &mut HostStateSpec| state.power_cycle_requested = Some(self.clock.now());
+            self.edit(host, "asked for a power cycle", request).await?;
         }
         Ok(())
     }
 
-    async fn selected_hosts(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Vec<SelectedHost>>, Error> {
-        let mut hosts = match self.inventory.get() {
-            Some(inventory) => inventory.hosts(provisioning.namespace),
-            None => self.list(provisioning.namespace).await?,
-        };
-        picture::sort(&mut hosts);
-        Ok(Some(choice::selected(&hosts, provisioning.pool)?))
-    }
-
     async fn delete(&self, machine: &WindowsMachine, leftovers: Option<&Leftovers>) -> Result<(), Error> {
-        let leftovers = leftovers.map(|leftovers| json!(leftovers).to_string());
-        for host in &self.held_by(machine).await? {
-            let release = json!({"annotations": {keys::CLAIMED_BY: null, keys::NEEDS_CLEANING: leftovers}});
-            self.write(machine, host, release).await?;
+        for name in self.suspects(machine).await? {
+            self.release(machine, &name, leftovers).await?;
         }
-        self.pictures.lock().await.entry(namespace(machine)).or_default().forget(&machine.name_any());
+        self.pending.lock().await.entry(namespace(machine)).or_default().forget(&machine.name_any());
         Ok(())
     }
 }

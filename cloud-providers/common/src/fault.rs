@@ -112,7 +112,7 @@ impl From<StatusMessage> for Fault {
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         match fault {
-            Fault::Busy(note, _) | Fault::Retryable(note) => Self::Retryable(note),
+            Fault::Busy(note, _) | Fault::Retryable(note) => note.into(),
             Fault::Throttled(_) => {
                 Self::Retryable(Reason::Throttled.message("The cloud is throttling requests, so they wait."))
             }

@@ -13,14 +13,14 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 use winpool_api::WindowsMachine;
-use winpool_api::host::Leftovers;
 use winpool_api::launch::{Site, Template};
 use winpool_api::platform::Tag;
 use winpool_api::pool::PoolSpec;
+use winpool_api::state::Leftovers;
 use winpool_model::facts::{Instance, Login, PowerChange, PowerSwitch, Size, Tagged};
 use winpool_model::launch::LaunchExt;
 use winpool_model::{Reason, StatusMessage};
-use winpool_provider::{Error, Factory, Provider, ProvisionRequest};
+use winpool_provider::{Error, Provider, ProviderReader, ProvisionRequest};
 
 const SECRET_AGE: Duration = Duration::from_secs(5);
 const IDLE_ACCOUNT: Duration = Duration::from_secs(600);
@@ -105,6 +105,11 @@ impl<C: Cloud> Fleet<C> {
         }
     }
 
+    fn site_of(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+        let (site, tags) = C::site(provisioning)?;
+        Ok((Site { credentials_secret: provisioning.pool.credentials_secret(), ..site }, tags))
+    }
+
     fn may_lag(since: Option<&Time>) -> bool {
         since.is_some_and(|since| Timestamp::now().duration_since(since.0) < C::READ_LAG)
     }
@@ -135,14 +140,7 @@ fn instance_id(machine: &WindowsMachine) -> Result<&str, Fault> {
 }
 
 #[async_trait]
-impl<C: Cloud> Provider for Fleet<C> {
-    async fn create(&self, machine: &WindowsMachine, _: &PoolSpec) -> Result<String, Error> {
-        let (account, order) = self.order(machine).await?;
-        let id = account.pauses.call("launch", &order.idempotency_key(), account.cloud.launch(&order)).await?;
-        account.forget(&id).await;
-        Ok(id)
-    }
-
+impl<C: Cloud> ProviderReader for Fleet<C> {
     /// The shared listing is enough to say that a VM runs. Anything else is asked of the VM itself.
     async fn get(&self, machine: &WindowsMachine, id: &str) -> Result<Option<Instance>, Error> {
         let (account, order) = self.order(machine).await?;
@@ -183,6 +181,42 @@ impl<C: Cloud> Provider for Fleet<C> {
         }))
     }
 
+    async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
+        let account = self.account(provisioning.namespace, &Self::site_of(provisioning)?.0).await?;
+        Ok(account
+            .pauses
+            .call("size", &format!("{:?}", provisioning.pool.platform), account.cloud.size(provisioning))
+            .await?)
+    }
+
+    fn site(&self, provisioning: &ProvisionRequest) -> Result<Option<(Site, Vec<Tag>)>, StatusMessage> {
+        Self::site_of(provisioning).map(Some)
+    }
+
+    async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
+        let account = self.account(provisioning.namespace, site).await?;
+        let subject = format!(
+            "{} {:?} {:?}",
+            provisioning.hosted.spec.infra_id, provisioning.pool.platform, provisioning.pool.windows_version
+        );
+        Ok(account.pauses.call("resolve", &subject, account.cloud.resolve(provisioning)).await?)
+    }
+
+    async fn list(&self, namespace: &str, site: &Site) -> Result<Vec<Tagged>, Error> {
+        let listing = self.account(namespace, site).await?.listing(LISTING_AGE).await?;
+        Ok(listing.iter().filter(|vm| !vm.is_gone).map(|vm| vm.tagged.clone()).collect())
+    }
+}
+
+#[async_trait]
+impl<C: Cloud> Provider for Fleet<C> {
+    async fn create(&self, machine: &WindowsMachine, _: &PoolSpec) -> Result<String, Error> {
+        let (account, order) = self.order(machine).await?;
+        let id = account.pauses.call("launch", &order.idempotency_key(), account.cloud.launch(&order)).await?;
+        account.forget(&id).await;
+        Ok(id)
+    }
+
     async fn delete(&self, machine: &WindowsMachine, _: Option<&Leftovers>) -> Result<(), Error> {
         let Some(launch) = machine.spec.launch.as_ref().filter(|launch| launch.was_requested()) else { return Ok(()) };
         match self.remove(machine).await {
@@ -200,35 +234,6 @@ impl<C: Cloud> Provider for Fleet<C> {
         Ok(())
     }
 
-    async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
-        let account = self.account(provisioning.namespace, &self.site(provisioning)?.0).await?;
-        Ok(account
-            .pauses
-            .call("size", &format!("{:?}", provisioning.pool.platform), account.cloud.size(provisioning))
-            .await?)
-    }
-
-    fn factory(&self) -> Option<&dyn Factory> {
-        Some(self)
-    }
-}
-
-#[async_trait]
-impl<C: Cloud> Factory for Fleet<C> {
-    fn site(&self, provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
-        C::site(provisioning)
-            .map(|(site, tags)| (Site { credentials_secret: provisioning.pool.credentials_secret(), ..site }, tags))
-    }
-
-    async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
-        let account = self.account(provisioning.namespace, site).await?;
-        let subject = format!(
-            "{} {:?} {:?}",
-            provisioning.hosted.spec.infra_id, provisioning.pool.platform, provisioning.pool.windows_version
-        );
-        Ok(account.pauses.call("resolve", &subject, account.cloud.resolve(provisioning)).await?)
-    }
-
     async fn host_key(&self, machine: &WindowsMachine) -> Result<String, Error> {
         let ((account, order), id) = (self.order(machine).await?, instance_id(machine)?);
         Ok(account.pauses.call("host key", &order.idempotency_key(), account.cloud.host_key(&order, id)).await?)
@@ -237,11 +242,6 @@ impl<C: Cloud> Factory for Fleet<C> {
     async fn retag(&self, machine: &WindowsMachine, tags: &[Tag]) -> Result<(), Error> {
         let ((account, order), id) = (self.order(machine).await?, instance_id(machine)?);
         Ok(account.pauses.call("retag", id, account.cloud.retag(&order, id, tags)).await?)
-    }
-
-    async fn list(&self, namespace: &str, site: &Site) -> Result<Vec<Tagged>, Error> {
-        let listing = self.account(namespace, site).await?.listing(LISTING_AGE).await?;
-        Ok(listing.iter().filter(|vm| !vm.is_gone).map(|vm| vm.tagged.clone()).collect())
     }
 
     async fn discard(&self, namespace: &str, site: &Site, vm: &Tagged) -> Result<(), Error> {

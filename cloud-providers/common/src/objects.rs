@@ -39,7 +39,7 @@ pub fn failed(error: kube::Error) -> Error {
         429 => (Reason::Throttled, "The API server is throttling requests, so they wait"),
         _ => return Error::unknown(error),
     };
-    Error::Retryable(reason.message(format!("{remedy}. {said}")))
+    Error::from(reason.message(format!("{remedy}. {said}")))
 }
 
 /// By the code, since the answer for a kind that does not exist has no reason.
@@ -51,7 +51,7 @@ pub fn if_any<T>(answer: kube::Result<T>) -> Result<Option<T>, Error> {
 }
 
 pub fn launch_of(machine: &WindowsMachine) -> Result<&Launch, Error> {
-    let unlaunchable = || Error::Retryable(Reason::ValidationFailed.message("The machine has no launch. Delete it."));
+    let unlaunchable = || Error::from(Reason::ValidationFailed.message("The machine has no launch. Delete it."));
     machine.spec.launch.as_ref().ok_or_else(unlaunchable)
 }
 
@@ -111,7 +111,7 @@ impl TargetNamespace {
             || Reason::InvalidPlatformConfig.message(format!("The cluster has no kind {}. Install {product}.", kind.2));
         if_any(self.api(kind).list(&ListParams::default().limit(1)).await)?
             .map(drop)
-            .ok_or_else(|| Error::Retryable(missing()))
+            .ok_or_else(|| Error::from(missing()))
     }
 
     pub async fn list(&self, kind: Kind, selector: &str) -> Result<Vec<DynamicObject>, Error> {
@@ -137,10 +137,7 @@ impl TargetNamespace {
             Err(kube::Error::Api(status)) if status.is_already_exists() => {
                 let taken =
                     format!("Another Secret in {} has the name that it needs. Delete this machine.", self.namespace);
-                self.boot_secret(&machine.mark())
-                    .await?
-                    .map(drop)
-                    .ok_or(Error::Retryable(Reason::NameTaken.message(taken)))
+                self.boot_secret(&machine.mark()).await?.map(drop).ok_or(Error::from(Reason::NameTaken.message(taken)))
             }
             created => created.map(drop).map_err(failed),
         }
@@ -153,7 +150,7 @@ impl TargetNamespace {
             .await?
             .and_then(|secret| secret.annotations().get(keys::HOST_KEY).cloned());
         let lost = || format!("The Secret {}/{name} with its host key is gone. Delete this machine.", self.namespace);
-        found.ok_or_else(|| Error::Retryable(Reason::FirstBootFailed.message(lost())))
+        found.ok_or_else(|| Error::from(Reason::FirstBootFailed.message(lost())))
     }
 
     pub async fn delete_boot_secret(&self, mark: &str) -> Result<(), Error> {

@@ -4,26 +4,63 @@
 pub mod suite;
 
 use async_trait::async_trait;
-use std::sync::Arc;
-use winpool_api::host::Leftovers;
+use winpool_api::WindowsMachine;
 use winpool_api::launch::{Site, Template};
 use winpool_api::platform::Tag;
 use winpool_api::pool::PoolSpec;
-use winpool_api::{WindowsHost, WindowsMachine};
+use winpool_api::state::Leftovers;
 use winpool_model::facts::SelectedHost;
 use winpool_model::facts::{Instance, PowerChange, Size, Tagged};
 use winpool_model::hosted::HostedCluster;
 use winpool_model::{Reason, StatusMessage};
 
-/// Every method can be repeated after a crash at any point. None waits for long: work that is still under way is
-/// [`Error::Refused`] with a reason that is no trouble.
-#[async_trait]
-pub trait Provider: Send + Sync {
-    /// Gives the machine an instance, or finds the one that an earlier call gave it. Returns the instance's ID.
-    async fn create(&self, machine: &WindowsMachine, pool: &PoolSpec) -> Result<String, Error>;
+pub use winpool_model::ProviderError as Error;
 
+/// What can be asked of a platform without changing anything.
+#[async_trait]
+pub trait ProviderReader: Send + Sync {
     /// `None` only when the platform says that the machine has no such instance.
     async fn get(&self, machine: &WindowsMachine, id: &str) -> Result<Option<Instance>, Error>;
+
+    /// The instance as a watch shows it, which is only good for seeing that a machine needs nothing. `None` says nothing.
+    fn get_cached(&self, _machine: &WindowsMachine, _id: &str) -> Option<Instance> {
+        None
+    }
+
+    /// The hardware of the pool's next machine, if the platform tells.
+    async fn size(&self, _request: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
+        Ok(None)
+    }
+
+    /// In place of `size`, where a machine's `wantedHost` chooses among hosts that differ. They are in the order in which
+    /// they would be claimed.
+    async fn selected_hosts(&self, _request: &ProvisionRequest<'_>) -> Result<Option<Vec<SelectedHost>>, Error> {
+        Ok(None)
+    }
+
+    /// Where the pool's VMs go, and the user's tags for them. `None` if the platform's machines exist beforehand: those
+    /// have no `spec.launch`, and the methods about sites and host keys are never called for them.
+    fn site(&self, _request: &ProvisionRequest) -> Result<Option<(Site, Vec<Tag>)>, StatusMessage> {
+        Ok(None)
+    }
+
+    /// Fills in the defaults and finds the exact image. The template's digests are left to the caller.
+    async fn resolve(&self, _request: &ProvisionRequest<'_>, _site: &Site) -> Result<Template, Error> {
+        Err(unsupported("create machines"))
+    }
+
+    /// Every VM at the site that has winpool's tags, whoever's it is.
+    async fn list(&self, _namespace: &str, _site: &Site) -> Result<Vec<Tagged>, Error> {
+        Err(unsupported("create machines"))
+    }
+}
+
+/// Every method can be repeated after a crash at any point. None waits for long: work that is still under way is
+/// [`Error::InProgress`].
+#[async_trait]
+pub trait Provider: ProviderReader {
+    /// Gives the machine an instance, or finds the one that an earlier call gave it. Returns the instance's ID.
+    async fn create(&self, machine: &WindowsMachine, pool: &PoolSpec) -> Result<String, Error>;
 
     /// Gives up whatever the machine has, recorded or not, and succeeds once all of it is gone. `leftovers` says what
     /// could not be cleaned off it.
@@ -31,49 +68,8 @@ pub trait Provider: Send + Sync {
 
     /// For a change that the instance's `switch` offers. On and Off succeed only once it is so.
     async fn power(&self, _machine: &WindowsMachine, _change: PowerChange) -> Result<(), Error> {
-        Err(Reason::InvalidPlatformConfig.message("The platform cannot switch its machines' power.").into())
+        Err(unsupported("switch its machines' power"))
     }
-
-    /// The hardware of the pool's next machine, if the platform tells.
-    async fn size(&self, _provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
-        Ok(None)
-    }
-
-    /// In place of `size`, where a machine's `wantedHost` chooses among hosts that differ. They are in the order in which
-    /// they would be claimed.
-    async fn selected_hosts(&self, _provisioning: &ProvisionRequest<'_>) -> Result<Option<Vec<SelectedHost>>, Error> {
-        Ok(None)
-    }
-
-    /// `None` if the machines exist beforehand.
-    fn factory(&self) -> Option<&dyn Factory> {
-        None
-    }
-
-    /// The controller offers its watch, to spare the API server. A provider works without it too.
-    fn follow(&self, _hosts: Arc<dyn Inventory>) {}
-
-    /// The instance as that watch shows it, which is only good for seeing that a machine needs nothing. `None` says
-    /// nothing.
-    fn recall(&self, _machine: &WindowsMachine, _id: &str) -> Option<Instance> {
-        None
-    }
-}
-
-/// The watched `WindowsHost`s. They may lag, but never go back.
-pub trait Inventory: Send + Sync {
-    fn host(&self, namespace: &str, name: &str) -> Option<Arc<WindowsHost>>;
-    fn hosts(&self, namespace: &str) -> Vec<Arc<WindowsHost>>;
-}
-
-/// What a provider that makes its machines offers as well. Those have a `spec.launch`.
-#[async_trait]
-pub trait Factory: Send + Sync {
-    /// Where the pool's VMs go, and the user's tags for them.
-    fn site(&self, provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage>;
-
-    /// Fills in the defaults and finds the exact image. The template's digests are left to the caller.
-    async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error>;
 
     /// Whether `create` is to get a first-boot script with a host key in it, and that key's public half in the launch. It
     /// delivers the first such script, and `host_key` tells which that was.
@@ -81,8 +77,10 @@ pub trait Factory: Send + Sync {
         false
     }
 
-    /// Sees the first-boot script through, for an instance that publishes its host key.
-    async fn host_key(&self, machine: &WindowsMachine) -> Result<String, Error>;
+    /// Sees the first-boot script through, for an instance that publishes its host key. On some clouds that runs a command.
+    async fn host_key(&self, _machine: &WindowsMachine) -> Result<String, Error> {
+        Err(unsupported("tell its machines' host keys"))
+    }
 
     /// Puts `tags` in the place of those in the machine's launch. Other people's tags stay. A platform whose
     /// `site` gives no tags has none to change.
@@ -90,10 +88,14 @@ pub trait Factory: Send + Sync {
         Ok(())
     }
 
-    async fn list(&self, namespace: &str, site: &Site) -> Result<Vec<Tagged>, Error>;
-
     /// Begins to delete a listed VM.
-    async fn discard(&self, namespace: &str, site: &Site, vm: &Tagged) -> Result<(), Error>;
+    async fn discard(&self, _namespace: &str, _site: &Site, _vm: &Tagged) -> Result<(), Error> {
+        Err(unsupported("create machines"))
+    }
+}
+
+fn unsupported(what: &str) -> Error {
+    Reason::InvalidPlatformConfig.message(format!("The platform cannot {what}.")).into()
 }
 
 /// What a pool asks of its platform.
@@ -101,29 +103,4 @@ pub struct ProvisionRequest<'a> {
     pub namespace: &'a str,
     pub pool: &'a PoolSpec,
     pub hosted: &'a HostedCluster,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The platform cannot do it now, and the note says what would help.
-    #[error(transparent)]
-    Retryable(StatusMessage),
-    /// This attempt to create has failed for good, and will leave nothing. The next needs a new idempotency key.
-    #[error(transparent)]
-    Terminal(StatusMessage),
-    /// The outcome is unknown, so the call is to be repeated.
-    #[error(transparent)]
-    Unknown(Box<dyn std::error::Error + Send + Sync>),
-}
-
-impl From<StatusMessage> for Error {
-    fn from(note: StatusMessage) -> Self {
-        Self::Retryable(note)
-    }
-}
-
-impl Error {
-    pub fn unknown(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
-        Self::Unknown(Box::new(cause))
-    }
 }

@@ -54,7 +54,7 @@ pub async fn settled<T>(call: impl AsyncFn() -> Result<T, Error>) -> Result<T, S
 
 pub async fn until<T: PartialEq + Debug>(expected: T, observe: impl AsyncFn() -> T) {
     let differs =
-        |observed| Error::Retryable(Reason::Provisioning.message(format!("{observed:?}, and not {expected:?}")));
+        |observed| Error::InProgress(Reason::Provisioning.message(format!("{observed:?}, and not {expected:?}")));
     settled(async || {
         Some(observe().await).filter(|observed| *observed != expected).map_or(Ok(()), |other| Err(differs(other)))
     })
@@ -71,15 +71,14 @@ pub async fn machine(
     let spec = json!({"poolName": "win", "clusterName": "demo", "infraID": "demo", "platform": provisioning.pool.platform.kind, "token": "token"});
     let object = json!({"metadata": {"name": name, "namespace": provisioning.namespace}, "spec": spec});
     let mut machine: WindowsMachine = serde_json::from_value(object).unwrap();
-    if let Some(factory) = provider.factory() {
-        let (site, tags) = factory.site(provisioning)?;
-        let template = settled(async || factory.resolve(provisioning, &site).await).await?;
+    if let Some((site, tags)) = provider.site(provisioning)? {
+        let template = settled(async || provider.resolve(provisioning, &site).await).await?;
         machine.spec.launch = Some(Launch {
             failure_domain: template.failure_domains[0].clone(),
             owner: "suite".into(),
             user: "winpool".into(),
             first_boot: Some("exit\n".into()),
-            host_key: factory.takes_host_key().then(|| format!("key of {name}")),
+            host_key: provider.takes_host_key().then(|| format!("key of {name}")),
             create_requested: true,
             site,
             template,
@@ -142,7 +141,7 @@ pub async fn run(subject: &dyn Subject) {
     run.a_full_platform_says_so_and_keeps_nothing().await;
     let machines = run.each_machine_gets_one_instance_however_often_it_asks().await;
     run.another_machine_neither_sees_nor_deletes_it(&machines[0]).await;
-    run.a_factory_lists_and_retags_its_vms(&machines).await;
+    run.its_vms_are_listed_and_retagged(&machines).await;
     run.a_stopped_instance_stays_the_same_one(&machines[2]).await;
     run.an_instance_that_is_taken_back_is_no_longer_offered(&machines[1]).await;
     run.deletion_leaves_nothing_recorded_or_not(machines).await;
@@ -181,10 +180,12 @@ impl Run<'_> {
     }
 
     async fn the_first_host_key_stays(&self, mut machine: WindowsMachine) {
-        let Some(factory) = self.provider.factory().filter(|factory| factory.takes_host_key()) else { return };
+        if !self.provider.takes_host_key() {
+            return;
+        }
         let first = machine.spec.launch.as_mut().unwrap().host_key.replace("a later key".into());
         create(&*self.provider, &mut machine, self.provisioning.pool).await.unwrap();
-        assert_eq!(factory.host_key(&machine).await.ok(), first);
+        assert_eq!(self.provider.host_key(&machine).await.ok(), first);
     }
 
     /// A VM is told by its token, and a claim by its machine's name.
@@ -199,12 +200,12 @@ impl Run<'_> {
         assert_eq!(get(&*self.subject.provider(), machine).await.map(|instance| instance.end), Some(None));
     }
 
-    async fn a_factory_lists_and_retags_its_vms(&self, machines: &[WindowsMachine]) {
-        let (Some(factory), Some(launch)) = (self.provider.factory(), &machines[0].spec.launch) else { return };
+    async fn its_vms_are_listed_and_retagged(&self, machines: &[WindowsMachine]) {
+        let Some(launch) = &machines[0].spec.launch else { return };
         let tags = [Tag { key: "team".into(), value: "b".into() }];
-        settled(async || factory.retag(&machines[0], &tags).await).await.unwrap();
+        settled(async || self.provider.retag(&machines[0], &tags).await).await.unwrap();
         until(machines.iter().map(WindowsMachine::mark).collect::<HashSet<_>>(), async || {
-            let listed = self.subject.provider().factory().unwrap().list(NAMESPACE, &launch.site).await.unwrap();
+            let listed = self.subject.provider().list(NAMESPACE, &launch.site).await.unwrap();
             listed.into_iter().filter(|vm| vm.owner == launch.owner && vm.created.is_some()).map(|vm| vm.mark).collect()
         })
         .await;

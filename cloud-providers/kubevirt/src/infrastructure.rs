@@ -66,13 +66,13 @@ impl Infrastructure {
         let secret = if_any(Api::<Secret>::namespaced(self.management.clone(), namespace).get(name).await)?;
         let missing = || format!("The HostedCluster's Secret {name} with the entry {entry} does not exist. Create it.");
         let bytes = secret.and_then(|secret| secret.data?.remove(entry));
-        let bytes = bytes.ok_or_else(|| Error::Retryable(Reason::SecretNotFound.message(missing())))?.0;
+        let bytes = bytes.ok_or_else(|| Error::from(Reason::SecretNotFound.message(missing())))?.0;
         let key = (namespace.to_string(), name.clone());
         if let Some((_, client)) = self.external.lock().get(&key).filter(|(kept, _)| *kept == bytes) {
             return Ok(client.clone());
         }
         let invalid = |fault: &str| {
-            Error::Retryable(
+            Error::from(
                 Reason::InvalidSecret.message(format!("The kubeconfig in the Secret {name} {fault}. Correct it.")),
             )
         };

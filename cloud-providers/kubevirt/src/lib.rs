@@ -12,15 +12,15 @@ use manifest::{Order, Parameters};
 use serde_json::{Value, json};
 use winpool_api::WindowsMachine;
 use winpool_api::automation::amount;
-use winpool_api::host::Leftovers;
 use winpool_api::launch::{Launch, OWNER_TAG, Site, Template};
 use winpool_api::platform::Tag;
 use winpool_api::pool::PoolSpec;
+use winpool_api::state::Leftovers;
 use winpool_cloud::objects::{self, Kind, TargetNamespace, failed, if_any, launch_of};
 use winpool_model::facts::{Instance, Size, Tagged};
 use winpool_model::launch::LaunchExt;
 use winpool_model::{Reason, StatusMessage};
-use winpool_provider::{Error, Factory, Provider, ProvisionRequest};
+use winpool_provider::{Error, Provider, ProviderReader, ProvisionRequest};
 
 const VM: Kind = ("kubevirt.io", "v1", "VirtualMachine");
 const INSTANCE: Kind = ("kubevirt.io", "v1", "VirtualMachineInstance");
@@ -91,26 +91,7 @@ impl KubeVirt {
 }
 
 #[async_trait]
-impl Provider for KubeVirt {
-    /// It succeeds only once the VM runs, so that copying its disk does not count against the join's time.
-    async fn create(&self, machine: &WindowsMachine, pool: &PoolSpec) -> Result<String, Error> {
-        let (target, name) = (self.target(machine).await?, machine.name_any());
-        infrastructure::check_site(&launch_of(machine)?.site, &target.tenant, pool)?;
-        let vm = match if_any(target.api(VM).get(&name).await)? {
-            Some(vm) if target.is_own(&vm, &machine.mark()) => vm,
-            Some(_) => {
-                let taken =
-                    format!("Another VirtualMachine is called {}/{name}. Delete this machine.", target.namespace);
-                return Err(Error::Retryable(Reason::NameTaken.message(taken)));
-            }
-            None => launch(&target, machine).await?,
-        };
-        if vm.metadata.deletion_timestamp.is_some() {
-            return Err(Error::Retryable(Reason::Provisioning.message("Waiting for an earlier VirtualMachine to go.")));
-        }
-        observe(&target, &vm).await?.1.map_or(Ok(name), |obstacle| Err(Error::Retryable(obstacle)))
-    }
-
+impl ProviderReader for KubeVirt {
     async fn get(&self, machine: &WindowsMachine, id: &str) -> Result<Option<Instance>, Error> {
         let target = self.target(machine).await?;
         let Some(vm) = if_any(target.api(VM).get(id).await)?.filter(|vm| target.is_own(vm, &machine.mark())) else {
@@ -140,14 +121,6 @@ impl Provider for KubeVirt {
         }))
     }
 
-    async fn delete(&self, machine: &WindowsMachine, _: Option<&Leftovers>) -> Result<(), Error> {
-        let was_requested = machine.spec.launch.as_ref().is_some_and(Launch::was_requested);
-        if !was_requested || remove(&self.target(machine).await?, &machine.name_any(), &machine.mark()).await? {
-            return Ok(());
-        }
-        Err(Error::Retryable(Reason::Cleaning.message("Deleting the VirtualMachine and its disk.")))
-    }
-
     async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
         let compute = provisioning
             .pool
@@ -160,20 +133,13 @@ impl Provider for KubeVirt {
         Ok(Some(Size { processors: cores.into(), memory_bytes: amount(memory).unsigned_abs() / 1000, windows: None }))
     }
 
-    fn factory(&self) -> Option<&dyn Factory> {
-        Some(self)
-    }
-}
-
-#[async_trait]
-impl Factory for KubeVirt {
-    fn site(&self, provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
-        Ok((infrastructure::site(provisioning)?, vec![]))
+    fn site(&self, provisioning: &ProvisionRequest) -> Result<Option<(Site, Vec<Tag>)>, StatusMessage> {
+        Ok(Some((infrastructure::site(provisioning)?, vec![])))
     }
 
     async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
         self.0.target(provisioning.namespace, site).await?.check_installed(VM, "KubeVirt").await?;
-        let unset = || Error::Retryable(Reason::InvalidPlatformConfig.message("Give platform.kubevirt."));
+        let unset = || Error::from(Reason::InvalidPlatformConfig.message("Give platform.kubevirt."));
         let parameters = Parameters {
             settings: provisioning.pool.platform.kubevirt.clone().ok_or_else(unset)?,
             image_namespace: if site.credentials_secret.is_empty() { provisioning.namespace } else { &site.namespace }
@@ -183,17 +149,47 @@ impl Factory for KubeVirt {
         Ok(Template { image, failure_domains, parameters: json!(parameters).to_string(), ..Default::default() })
     }
 
+    async fn list(&self, namespace: &str, site: &Site) -> Result<Vec<Tagged>, Error> {
+        let vms = self.0.target(namespace, site).await?.list(VM, OWNER_TAG).await?;
+        Ok(vms.iter().map(|vm| objects::tagged(vm, provider_id(&vm.name_any()))).collect())
+    }
+}
+
+#[async_trait]
+impl Provider for KubeVirt {
+    /// It succeeds only once the VM runs, so that copying its disk does not count against the join's time.
+    async fn create(&self, machine: &WindowsMachine, pool: &PoolSpec) -> Result<String, Error> {
+        let (target, name) = (self.target(machine).await?, machine.name_any());
+        infrastructure::check_site(&launch_of(machine)?.site, &target.tenant, pool)?;
+        let vm = match if_any(target.api(VM).get(&name).await)? {
+            Some(vm) if target.is_own(&vm, &machine.mark()) => vm,
+            Some(_) => {
+                let taken =
+                    format!("Another VirtualMachine is called {}/{name}. Delete this machine.", target.namespace);
+                return Err(Error::from(Reason::NameTaken.message(taken)));
+            }
+            None => launch(&target, machine).await?,
+        };
+        if vm.metadata.deletion_timestamp.is_some() {
+            return Err(Error::from(Reason::Provisioning.message("Waiting for an earlier VirtualMachine to go.")));
+        }
+        observe(&target, &vm).await?.1.map_or(Ok(name), |obstacle| Err(Error::from(obstacle)))
+    }
+
+    async fn delete(&self, machine: &WindowsMachine, _: Option<&Leftovers>) -> Result<(), Error> {
+        let was_requested = machine.spec.launch.as_ref().is_some_and(Launch::was_requested);
+        if !was_requested || remove(&self.target(machine).await?, &machine.name_any(), &machine.mark()).await? {
+            return Ok(());
+        }
+        Err(Error::from(Reason::Cleaning.message("Deleting the VirtualMachine and its disk.")))
+    }
+
     fn takes_host_key(&self) -> bool {
         true
     }
 
     async fn host_key(&self, machine: &WindowsMachine) -> Result<String, Error> {
         self.target(machine).await?.host_key(machine).await
-    }
-
-    async fn list(&self, namespace: &str, site: &Site) -> Result<Vec<Tagged>, Error> {
-        let vms = self.0.target(namespace, site).await?.list(VM, OWNER_TAG).await?;
-        Ok(vms.iter().map(|vm| objects::tagged(vm, provider_id(&vm.name_any()))).collect())
     }
 
     async fn discard(&self, namespace: &str, site: &Site, vm: &Tagged) -> Result<(), Error> {

@@ -13,15 +13,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use winpool_api::WindowsMachine;
-use winpool_api::host::Leftovers;
 use winpool_api::launch::{MACHINE_TAG, OWNER_TAG, Site, Template};
 use winpool_api::platform::{Tag, metal3};
 use winpool_api::pool::PoolSpec;
+use winpool_api::state::Leftovers;
 use winpool_cloud::objects::{self, Kind, TENANT_LABEL, TargetNamespace, failed, has_mark, if_any, launch_of};
 use winpool_model::facts::{Instance, PowerChange, PowerSwitch, Size, Tagged};
 use winpool_model::launch::LaunchExt;
 use winpool_model::{Reason, StatusMessage};
-use winpool_provider::{Error, Factory, Provider, ProvisionRequest};
+use winpool_provider::{Error, Provider, ProviderReader, ProvisionRequest};
 
 const HOST: Kind = ("metal3.io", "v1alpha1", "BareMetalHost");
 
@@ -80,7 +80,7 @@ async fn release(target: &TargetNamespace, mark: &str) -> Result<(), Error> {
     }
     if !host::is_available(&host) && host.metadata.deletion_timestamp.is_none() {
         let title = host::title(&host);
-        return Err(Error::Retryable(match host::error(&host) {
+        return Err(Error::from(match host::error(&host) {
             Some(cause) => {
                 Reason::ProvisioningFailed.message(format!("{title} is not clean yet. Mend it, or delete it. {cause}"))
             }
@@ -136,22 +136,14 @@ impl Metal3 {
     }
 }
 
-#[async_trait]
-impl Provider for Metal3 {
-    /// It succeeds only once the image is written, so that writing does not count against the join's time.
-    async fn create(&self, machine: &WindowsMachine, pool: &PoolSpec) -> Result<String, Error> {
-        let target = self.place_of(machine)?;
-        let host = match held(&target, &machine.mark()).await? {
-            Some(host) => host,
-            None => self.claim(&target, machine, pool).await?,
-        };
-        if host.data["spec"]["image"].is_null() || host.metadata.deletion_timestamp.is_some() {
-            release(&target, &machine.mark()).await?;
-            return Err(Error::Terminal(Reason::HostLost.message(format!("{} was taken away.", host::title(&host)))));
-        }
-        host::unprovisioned(&host).map_or(Ok(host.name_any()), |note| Err(Error::Retryable(note)))
-    }
+fn site_of(provisioning: &ProvisionRequest) -> Result<Site, StatusMessage> {
+    let namespace =
+        settings(provisioning.pool)?.host_namespace.as_ref().map_or(provisioning.namespace, |given| &given.0);
+    Ok(Site { namespace: namespace.into(), ..Default::default() })
+}
 
+#[async_trait]
+impl ProviderReader for Metal3 {
     async fn get(&self, machine: &WindowsMachine, id: &str) -> Result<Option<Instance>, Error> {
         let (launch, target) = (launch_of(machine)?, self.place_of(machine)?);
         let found = if_any(target.api(HOST).get(id).await)?;
@@ -174,6 +166,58 @@ impl Provider for Metal3 {
         }))
     }
 
+    async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
+        let target = self.target(provisioning.namespace, &site_of(provisioning)?);
+        let (hosts, selector) = (target.list(HOST, "").await?, selector(provisioning.pool)?);
+        // With none free, the next is a spare.
+        let claimed = || hosts.iter().find(|host| is_ours(&target, host) && selector.matches(host.labels()));
+        Ok(host::choose(&hosts, &selector, provisioning.namespace).ok().or_else(claimed).and_then(host::size))
+    }
+
+    fn site(&self, provisioning: &ProvisionRequest) -> Result<Option<(Site, Vec<Tag>)>, StatusMessage> {
+        Ok(Some((site_of(provisioning)?, vec![])))
+    }
+
+    async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
+        self.target(provisioning.namespace, site).check_installed(HOST, "Metal3's Bare Metal Operator").await?;
+        let given = &settings(provisioning.pool)?.image;
+        // Without a type, the operator would take it for MD5.
+        let (checksum, kind) = (given.checksum.0.to_lowercase(), format!("sha{}", given.checksum.0.len() * 4));
+        let networks = provisioning.hosted.spec.networking.machine_network.iter();
+        let parameters = Parameters {
+            image: json!({"url": given.url, "checksum": checksum, "checksumType": kind, "format": given.format}),
+            machine_networks: networks.filter_map(|entry| entry.cidr.parse().ok()).collect(),
+        };
+        let (image, failure_domains) = (format!("{kind}:{checksum}"), vec![site.namespace.clone()]);
+        Ok(Template { image, failure_domains, parameters: json!(parameters).to_string(), ..Default::default() })
+    }
+
+    async fn list(&self, namespace: &str, site: &Site) -> Result<Vec<Tagged>, Error> {
+        let claimed = |host: &DynamicObject| Tagged {
+            created: host.annotations().get(CLAIMED_AT).and_then(|at| at.parse().ok()),
+            ..objects::tagged(host, provider_id(host))
+        };
+        let target = self.target(namespace, site);
+        Ok(target.list(HOST, OWNER_TAG).await?.iter().filter(|host| is_ours(&target, host)).map(claimed).collect())
+    }
+}
+
+#[async_trait]
+impl Provider for Metal3 {
+    /// It succeeds only once the image is written, so that writing does not count against the join's time.
+    async fn create(&self, machine: &WindowsMachine, pool: &PoolSpec) -> Result<String, Error> {
+        let target = self.place_of(machine)?;
+        let host = match held(&target, &machine.mark()).await? {
+            Some(host) => host,
+            None => self.claim(&target, machine, pool).await?,
+        };
+        if host.data["spec"]["image"].is_null() || host.metadata.deletion_timestamp.is_some() {
+            release(&target, &machine.mark()).await?;
+            return Err(Error::Terminal(Reason::HostLost.message(format!("{} was taken away.", host::title(&host)))));
+        }
+        host::unprovisioned(&host).map_or(Ok(host.name_any()), |note| Err(Error::from(note)))
+    }
+
     async fn delete(&self, machine: &WindowsMachine, _: Option<&Leftovers>) -> Result<(), Error> {
         let Ok(target) = self.place_of(machine) else { return Ok(()) };
         release(&target, &machine.mark()).await
@@ -194,41 +238,6 @@ impl Provider for Metal3 {
         Err(host::error(&host).map_or(Reason::Provisioning.message("Waiting for its power to change."), failed).into())
     }
 
-    async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
-        let target = self.target(provisioning.namespace, &self.site(provisioning)?.0);
-        let (hosts, selector) = (target.list(HOST, "").await?, selector(provisioning.pool)?);
-        // With none free, the next is a spare.
-        let claimed = || hosts.iter().find(|host| is_ours(&target, host) && selector.matches(host.labels()));
-        Ok(host::choose(&hosts, &selector, provisioning.namespace).ok().or_else(claimed).and_then(host::size))
-    }
-
-    fn factory(&self) -> Option<&dyn Factory> {
-        Some(self)
-    }
-}
-
-#[async_trait]
-impl Factory for Metal3 {
-    fn site(&self, provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
-        let namespace =
-            settings(provisioning.pool)?.host_namespace.as_ref().map_or(provisioning.namespace, |given| &given.0);
-        Ok((Site { namespace: namespace.into(), ..Default::default() }, vec![]))
-    }
-
-    async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
-        self.target(provisioning.namespace, site).check_installed(HOST, "Metal3's Bare Metal Operator").await?;
-        let given = &settings(provisioning.pool)?.image;
-        // Without a type, the operator would take it for MD5.
-        let (checksum, kind) = (given.checksum.0.to_lowercase(), format!("sha{}", given.checksum.0.len() * 4));
-        let networks = provisioning.hosted.spec.networking.machine_network.iter();
-        let parameters = Parameters {
-            image: json!({"url": given.url, "checksum": checksum, "checksumType": kind, "format": given.format}),
-            machine_networks: networks.filter_map(|entry| entry.cidr.parse().ok()).collect(),
-        };
-        let (image, failure_domains) = (format!("{kind}:{checksum}"), vec![site.namespace.clone()]);
-        Ok(Template { image, failure_domains, parameters: json!(parameters).to_string(), ..Default::default() })
-    }
-
     fn takes_host_key(&self) -> bool {
         true
     }
@@ -237,18 +246,9 @@ impl Factory for Metal3 {
         self.place_of(machine)?.host_key(machine).await
     }
 
-    async fn list(&self, namespace: &str, site: &Site) -> Result<Vec<Tagged>, Error> {
-        let claimed = |host: &DynamicObject| Tagged {
-            created: host.annotations().get(CLAIMED_AT).and_then(|at| at.parse().ok()),
-            ..objects::tagged(host, provider_id(host))
-        };
-        let target = self.target(namespace, site);
-        Ok(target.list(HOST, OWNER_TAG).await?.iter().filter(|host| is_ours(&target, host)).map(claimed).collect())
-    }
-
     async fn discard(&self, namespace: &str, site: &Site, vm: &Tagged) -> Result<(), Error> {
         match release(&self.target(namespace, site), &vm.mark).await {
-            Err(Error::Retryable(wait)) if !wait.reason.needs_attention() => Ok(()),
+            Err(Error::InProgress(_)) => Ok(()),
             other => other,
         }
     }

@@ -1,12 +1,9 @@
 //! `WindowsHost`.
 
-use crate::keys;
-use crate::machine::NodeIdentity;
 use crate::text::{AddressText, DurationText, Ipv4Text, LocalReference, NodeName, ObjectName, checked_text};
 use crate::version::WindowsVersion;
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::{CustomResource, ResourceExt};
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -100,13 +97,6 @@ pub enum Power {
     Changing,
 }
 
-/// A machine's request to power on a free host, so that it can be inspected and claimed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Wake {
-    pub by: String,
-    pub at: Timestamp,
-}
-
 pub(crate) fn ssh_port() -> u16 {
     22
 }
@@ -152,53 +142,10 @@ pub struct HostSummary {
     pub owner: Option<String>,
 }
 
-/// What a machine left on a host that it could not clean.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Leftovers {
-    /// The name on the host's owner marker.
-    pub owner: String,
-    pub cluster_name: String,
-    #[serde(rename = "infraID")]
-    pub infra_id: String,
-    /// The Node that the host will register again when it returns.
-    pub node: NodeIdentity,
-}
-
 impl WindowsHost {
-    pub fn claimed_by(&self) -> Option<&str> {
-        self.annotations().get(keys::CLAIMED_BY).map(String::as_str)
-    }
-
     /// Whose install its last inspection found.
     pub fn found_owner(&self) -> Option<&str> {
         self.status.as_ref()?.facts.as_ref()?.owner.as_deref()
-    }
-
-    pub fn needs_cleaning(&self) -> bool {
-        self.annotations().contains_key(keys::NEEDS_CLEANING)
-    }
-
-    pub fn leftovers(&self) -> Option<Leftovers> {
-        serde_json::from_str(self.annotations().get(keys::NEEDS_CLEANING)?).ok()
-    }
-
-    pub fn wake(&self) -> Option<Wake> {
-        serde_json::from_str(self.annotations().get(keys::WAKE)?).ok()
-    }
-
-    /// Whether winpool still has to log in to the host, and so holds on to it and its Secret.
-    pub fn is_held(&self) -> bool {
-        self.claimed_by().is_some() || self.needs_cleaning()
-    }
-
-    pub fn pinned_key(&self) -> Option<&str> {
-        let given = self.spec.host_key.as_deref().filter(|key| !key.trim().is_empty());
-        given.or(self.annotations().get(keys::HOST_KEY).map(String::as_str))
-    }
-
-    pub fn login_secret(&self) -> &String {
-        self.annotations().get(keys::LOGIN_SECRET).unwrap_or(&self.spec.credentials_secret.name.0)
     }
 
     pub fn conditions(&self) -> &[Condition] {

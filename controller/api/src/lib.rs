@@ -25,6 +25,15 @@ pub use release::WindowsRelease;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
-pub fn crds() -> [CustomResourceDefinition; 5] {
-    [WindowsNodePool::crd(), WindowsHost::crd(), WindowsRelease::crd(), WindowsCluster::crd(), WindowsMachine::crd()]
+pub fn crds() -> [CustomResourceDefinition; 8] {
+    [
+        WindowsNodePool::crd(),
+        WindowsHost::crd(),
+        WindowsRelease::crd(),
+        WindowsCluster::crd(),
+        WindowsMachine::crd(),
+        state::WindowsNodePoolState::crd(),
+        state::WindowsHostState::crd(),
+        state::WindowsClusterState::crd(),
+    ]
 }

@@ -54,28 +54,30 @@ pub struct Artifact {
     pub sha256: Sha256Text,
 }
 
-/// A version resolved to exact files. Pools store it, so that nothing floats.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+// A version resolved to exact files. A pool's record stores it, so that nothing floats.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Release {
+    /// The pool version that it serves.
     pub version: String,
-    /// Without its patch if any will do.
+    /// The kubelet's version, without its patch if any will do.
     pub kubernetes_version: String,
-    /// By lower-case file name.
+    /// The programs, by their file names in lower case.
     pub files: BTreeMap<String, Source>,
+    /// The pause image, unless it is the default.
     pub sandbox_image: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
-    /// Of the file, of its archive, or oci://REPOSITORY@DIGEST.
+    /// The URL of the file or of its archive, or oci://REPOSITORY@DIGEST.
     pub url: String,
-    /// In lower case.
+    /// The file's SHA-256, in lower case.
     pub sha256: String,
-    /// The checksum of the gzipped tar archive that holds it.
+    /// The SHA-256 of the gzipped tar archive that holds the file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive: Option<String>,
-    /// The URL is its makers', so the controller's download mirror applies.
-    #[serde(default, rename = "makers", skip_serializing_if = "std::ops::Not::not")]
+    /// The URL is upstream's own, so the controller's download mirror applies.
+    #[serde(default, rename = "upstream", skip_serializing_if = "std::ops::Not::not")]
     pub is_upstream: bool,
 }

@@ -5,23 +5,7 @@
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
-use winpool_api::host::{Leftovers, Wake};
-use winpool_api::state::PoolState;
-use winpool_api::{WindowsCluster, WindowsHost, WindowsMachine, WindowsNodePool, WindowsRelease, keys};
-
-const PLAIN_ANNOTATIONS: [&str; 11] = [
-    keys::CLAIMED_BY,
-    keys::HOST_KEY,
-    keys::HOLDS_SECRET,
-    keys::LOGIN_SECRET,
-    keys::CYCLE_WANTED,
-    keys::POWER_CYCLED,
-    keys::CLUSTER_ID,
-    keys::DELETE_FIRST,
-    keys::RETRY,
-    keys::REBOOT,
-    keys::PATCH,
-];
+use winpool_api::{WindowsCluster, WindowsHost, WindowsMachine, WindowsNodePool, WindowsRelease};
 
 fn assert_kept(stored: &Value, read: &Value, path: &str) {
     match stored {
@@ -50,15 +34,6 @@ fn every_stored_field_is_read_and_written_back() {
             "WindowsCluster" => assert_opens::<WindowsCluster>(&object, "cluster"),
             "WindowsRelease" => assert_opens::<WindowsRelease>(&object, "release"),
             _ => assert_opens::<WindowsNodePool>(&object, "pool"),
-        }
-        for (key, text) in object["metadata"]["annotations"].as_object().into_iter().flatten() {
-            let document = || serde_json::from_str(text.as_str().unwrap()).unwrap();
-            match key.as_str() {
-                keys::LEDGER => assert_opens::<PoolState>(&document(), key),
-                keys::NEEDS_CLEANING => assert_opens::<Leftovers>(&document(), key),
-                keys::WAKE => assert_opens::<Wake>(&document(), key),
-                plain => assert!(PLAIN_ANNOTATIONS.contains(&plain), "{plain} is no longer read"),
-            }
         }
     }
 }

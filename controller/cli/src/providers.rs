@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use winpool_api::platform::PlatformKind;
 use winpool_cloud::{Cloud, Fleet, Override};
+use winpool_observe::ManagementCache;
 use winpool_provider::Provider;
+use winpool_runtime::{SystemClock, Writer};
 
 type Entry = (PlatformKind, Arc<dyn Provider>);
 
@@ -14,8 +16,16 @@ fn cloud<C: Cloud>(client: &kube::Client, overrides: &[Override]) -> Entry {
 }
 
 #[cfg_attr(not(any(feature = "aws", feature = "azure", feature = "gcp")), expect(unused_variables))]
-pub fn all(client: &kube::Client, overrides: &[Override]) -> HashMap<PlatformKind, Arc<dyn Provider>> {
-    let bare_metal: Entry = (PlatformKind::BareMetal, Arc::new(winpool_bare_metal::BareMetal::new(client.clone())));
+pub fn all(
+    management: &Writer,
+    cache: Option<Arc<ManagementCache>>,
+    overrides: &[Override],
+) -> HashMap<PlatformKind, Arc<dyn Provider>> {
+    let client = &management.client();
+    let bare_metal: Entry = (
+        PlatformKind::BareMetal,
+        Arc::new(winpool_bare_metal::BareMetal::new(management.clone(), cache, Arc::new(SystemClock))),
+    );
     HashMap::from([
         bare_metal,
         (PlatformKind::KubeVirt, Arc::new(winpool_kubevirt::KubeVirt::new(client.clone()))),

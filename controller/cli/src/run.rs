@@ -14,8 +14,17 @@ use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+use winpool_api::keys::LEASE;
 use winpool_cloud::Override;
-use winpool_reconcile::{Cache, CacheOptions, HostedApi, Metrics, Settings};
+use winpool_host::SshTransport;
+use winpool_observe::{HostedApi, ManagementCache};
+use winpool_reconcile::{Edges, Manager, Metrics, Redfish};
+use winpool_release::{Cache, Options as CacheOptions};
+use winpool_runtime::leader::Lease;
+use winpool_runtime::{HttpsConnector, Key, Random, SystemClock, Writer};
+
+/// All work needs the management API server, and more requests at once would only make a slow one slower.
+const MANAGEMENT_REQUESTS: usize = 32;
 
 #[derive(Args)]
 pub struct Options {
@@ -36,7 +45,7 @@ pub struct Options {
     /// The most that the folder may hold, in GiB. What was used longest ago goes first.
     #[arg(long, env = "WINPOOL_CACHE_GIB", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..))]
     cache_gib: u16,
-    /// A server that has the makers' downloads, each below its host's name: URL/dl.k8s.io/release/...
+    /// A server that has the upstream downloads, each below its host's name: URL/dl.k8s.io/release/...
     #[arg(long, env = "WINPOOL_DOWNLOAD_MIRROR", hide_env_values = true)]
     download_mirror: Option<url::Url>,
     /// Namespace of the Lease, the same for every replica.
@@ -64,7 +73,7 @@ pub async fn main(options: Options, cluster: &ClusterFlags) -> ExitCode {
     let ours = Targets::new().with_target("winpool", options.log_level);
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let lines = match options.log_format {
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
         LogFormat::Text => lines.with_ansi(false).boxed(),
     };
     tracing_subscriber::registry().with(lines.with_filter(ours)).init();
@@ -105,16 +114,23 @@ async fn run(options: Options, cluster: &ClusterFlags) -> anyhow::Result<()> {
 
     let identity = options.identity.unwrap_or_else(|| format!("winpool-{:016x}", fastrand::u64(..)));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, "starting");
-    let settings = Settings {
-        providers: providers::all(&client, &options.cloud_endpoint),
-        client,
-        cache,
+    // The Lease has a client of its own, since a renewal must not wait behind other requests.
+    let lease = Lease::new(client.clone(), &Key::new(&options.lease_namespace, LEASE), &identity);
+    let (management, watched) = (Writer::with_limit(client, MANAGEMENT_REQUESTS), Arc::<ManagementCache>::default());
+    let counted = metrics.clone();
+    let edges = Edges {
+        providers: providers::all(&management, Some(watched.clone()), &options.cloud_endpoint),
+        management,
+        cache: watched,
+        connector: Arc::new(HttpsConnector),
         hosted_api: options.hosted_api,
-        lease_namespace: options.lease_namespace,
-        identity,
-        metrics,
+        transport: Arc::new(SshTransport::new(move |bytes| counted.count_release_bytes_sent(bytes))),
+        releases: Arc::new(cache),
+        bmc: Arc::new(Redfish),
+        clock: Arc::new(SystemClock),
+        random: Random::default(),
     };
-    Ok(winpool_reconcile::run(settings, || *ready.get_or_init(|| ()), shutdown).await?)
+    Ok(Manager::start(edges, &identity, metrics).run(lease, || *ready.get_or_init(|| ()), shutdown).await?)
 }
 
 fn shutdown_on_signal() -> std::io::Result<CancellationToken> {

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::{Deserialize, Serialize};
+use std::error::Error;
 use std::fmt;
+use std::sync::Arc;
 
 /// Messages quote hosts and servers, so they are cut to fit an Event.
 const MAX_MESSAGE_BYTES: usize = 1000;
@@ -102,23 +104,111 @@ pub enum Reason {
     Restored,
     UnsupportedMirror,
     UnsupportedProxy,
+    RecordMissing,
 }
 
 impl Reason {
     /// False for ordinary progress, true where a person may have to act.
     pub fn needs_attention(self) -> bool {
-        self as u8 >= Self::ClusterNotFound as u8
-    }
-
-    /// True where a provider has said no, and is not merely still at work.
-    pub fn is_refusal(self) -> bool {
-        self.needs_attention() || self == Self::Throttled
+        match self {
+            Self::AsExpected
+            | Self::Paused
+            | Self::Provisioning
+            | Self::Throttled
+            | Self::Booting
+            | Self::Inspecting
+            | Self::Downloading
+            | Self::Staging
+            | Self::Joining
+            | Self::Draining
+            | Self::Upgrading
+            | Self::RollingBack
+            | Self::Cleaning
+            | Self::Claimed
+            | Self::WaitingForCluster
+            | Self::WaitingForPool
+            | Self::WaitingForTurn
+            | Self::Maintenance
+            | Self::PullingImages
+            | Self::MonitoringDisabled
+            | Self::Spare
+            | Self::Patching
+            | Self::Rebooting
+            | Self::Repairing
+            | Self::OutsideWindow
+            | Self::PoweredOff
+            | Self::PoweringOn => false,
+            Self::ClusterNotFound
+            | Self::ClusterDeleting
+            | Self::ClusterReplaced
+            | Self::InvalidCluster
+            | Self::HostedApiUnreachable
+            | Self::UnsupportedNetwork
+            | Self::OverlayNotEnabled
+            | Self::NetworkNotPrepared
+            | Self::ConfigMapNotFound
+            | Self::NoLinuxWorker
+            | Self::LinuxPodsStuck
+            | Self::MonitoringCRDsMissing
+            | Self::ExporterMissing
+            | Self::ClusterNetworkConflict
+            | Self::ReleaseNotFound
+            | Self::InvalidRelease
+            | Self::UnsupportedSkew
+            | Self::ChecksumMismatch
+            | Self::DownloadFailed
+            | Self::ValidationFailed
+            | Self::ReplacementNeeded
+            | Self::InsufficientHosts
+            | Self::InvalidPlatformConfig
+            | Self::CredentialsRejected
+            | Self::PermissionDenied
+            | Self::QuotaExceeded
+            | Self::InsufficientCapacity
+            | Self::ImageUnavailable
+            | Self::ProvisioningFailed
+            | Self::FirstBootFailed
+            | Self::BMCFailed
+            | Self::PowerCycled
+            | Self::HostLost
+            | Self::SecretNotFound
+            | Self::InvalidSecret
+            | Self::ForbiddenAddress
+            | Self::JumpHostFailed
+            | Self::HostUnreachable
+            | Self::AuthenticationFailed
+            | Self::HostKeyChanged
+            | Self::HostCommandFailed
+            | Self::HostInUse
+            | Self::UnsupportedHost
+            | Self::ClockSkew
+            | Self::LowDisk
+            | Self::NotAdministrator
+            | Self::ApiUnreachableFromHost
+            | Self::AddressChanged
+            | Self::ImagePullFailed
+            | Self::NameTaken
+            | Self::JoinFailed
+            | Self::RolloutFailed
+            | Self::PatchFailed
+            | Self::TooManyUnhealthy
+            | Self::DrainBlocked
+            | Self::NodeNotReady
+            | Self::NodeMissing
+            | Self::CertificateRefused
+            | Self::OrphanDeleted
+            | Self::RequestFailed
+            | Self::Restored
+            | Self::UnsupportedMirror
+            | Self::UnsupportedProxy
+            | Self::RecordMissing => true,
+        }
     }
 
     pub fn message(self, message: impl Into<String>) -> StatusMessage {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        StatusMessage { reason: self, message }
+        StatusMessage { reason: self, message, cause: None }
     }
 }
 
@@ -129,13 +219,31 @@ impl fmt::Display for Reason {
 }
 
 /// What is awaited or wrong and, where a person must act, what to do.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct StatusMessage {
     pub reason: Reason,
     pub message: String,
+    /// The error behind it, for the log. It is neither stored nor compared.
+    cause: Option<Arc<dyn Error + Send + Sync>>,
 }
 
+impl PartialEq for StatusMessage {
+    fn eq(&self, other: &Self) -> bool {
+        self.reason == other.reason && self.message == other.message
+    }
+}
+
+impl Eq for StatusMessage {}
+
 impl StatusMessage {
+    pub fn request_failed(summary: impl fmt::Display) -> Self {
+        Reason::RequestFailed.message(format!("A request failed, and will be tried again: {summary}"))
+    }
+
+    pub fn caused_by(self, cause: impl Error + Send + Sync + 'static) -> Self {
+        Self { cause: Some(Arc::new(cause)), ..self }
+    }
+
     pub fn of(condition: &Condition) -> Option<Self> {
         Self::stored(&condition.reason, &condition.message)
     }
@@ -144,9 +252,9 @@ impl StatusMessage {
         Some(serde_json::from_value::<Reason>(reason.into()).ok()?.message(message))
     }
 
-    /// The same note, saying whom it is about.
+    /// The same message, saying whom it is about.
     pub fn about(&self, subject: &str) -> Self {
-        self.reason.message(format!("{subject}: {}", self.message))
+        Self { cause: self.cause.clone(), ..self.reason.message(format!("{subject}: {}", self.message)) }
     }
 }
 
@@ -156,7 +264,11 @@ impl fmt::Display for StatusMessage {
     }
 }
 
-impl std::error::Error for StatusMessage {}
+impl Error for StatusMessage {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.cause.as_deref()?)
+    }
+}
 
 pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.type_ == kind)

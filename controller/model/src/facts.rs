@@ -174,14 +174,8 @@ pub struct Login {
     /// The Secret with the user's key, in the machine's namespace.
     pub secret: String,
     pub host_key: Option<String>,
-    pub jump: Option<Box<Jump>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Jump {
-    /// The `WindowsCluster` that names it.
-    pub cluster: String,
-    pub login: Login,
+    /// The jump host that the connection goes through.
+    pub jump: Option<Box<Login>>,
 }
 
 /// What every command on a host answers with.

@@ -1,30 +1,51 @@
-//! How hosts are logged in to.
+//! A `WindowsHost` with its record.
 
-use crate::facts::{Jump, Login};
-use kube::ResourceExt;
-use winpool_api::{WindowsCluster, WindowsHost, keys};
+use crate::facts::Login;
+use crate::record::Recorded;
+use winpool_api::state::{HostStateSpec, Leftovers, Wake};
 
-pub fn login(host: &WindowsHost) -> Login {
-    Login {
-        address: host.spec.address.0.clone(),
-        port: host.spec.port,
-        user: host.spec.user.trim().into(),
-        secret: host.login_secret().clone(),
-        host_key: host.pinned_key().map(String::from),
-        jump: None,
+pub type Host = Recorded<HostStateSpec>;
+
+impl Host {
+    pub fn claimed_by(&self) -> Option<&str> {
+        self.state()?.claimed_by.as_deref()
     }
-}
 
-pub fn jump(settings: &WindowsCluster) -> Option<Jump> {
-    let host = settings.spec.ssh.as_ref()?.jump_host.as_ref()?;
-    let given = host.host_key.as_ref().filter(|key| !key.trim().is_empty());
-    let login = Login {
-        address: host.address.0.clone(),
-        port: host.port,
-        user: host.user.trim().into(),
-        secret: host.credentials_secret.name.0.clone(),
-        host_key: given.or(settings.annotations().get(keys::HOST_KEY)).cloned(),
-        jump: None,
-    };
-    Some(Jump { cluster: settings.name_any(), login })
+    pub fn leftovers(&self) -> Option<&Leftovers> {
+        self.state()?.leftovers.as_deref()
+    }
+
+    pub fn needs_cleaning(&self) -> bool {
+        self.leftovers().is_some()
+    }
+
+    pub fn wake(&self) -> Option<&Wake> {
+        self.state()?.wake.as_ref()
+    }
+
+    /// Whether winpool still has to log in to the host, and so keeps it and its Secret from being deleted.
+    pub fn is_held(&self) -> bool {
+        self.claimed_by().is_some() || self.needs_cleaning()
+    }
+
+    pub fn pinned_key(&self) -> Option<&str> {
+        let given = self.spec.host_key.as_deref().filter(|key| !key.trim().is_empty());
+        given.or_else(|| self.state()?.host_key.as_deref())
+    }
+
+    pub fn login_secret(&self) -> &String {
+        let proven = self.state().and_then(|state| state.login_secret.as_ref());
+        proven.unwrap_or(&self.spec.credentials_secret.name.0)
+    }
+
+    pub fn login(&self) -> Login {
+        Login {
+            address: self.spec.address.0.clone(),
+            port: self.spec.port,
+            user: self.spec.user.trim().into(),
+            secret: self.login_secret().clone(),
+            host_key: self.pinned_key().map(String::from),
+            jump: None,
+        }
+    }
 }

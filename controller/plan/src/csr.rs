@@ -28,7 +28,30 @@ pub fn concerns(request: &Request, machine: &WindowsMachine) -> bool {
     request.username.as_ref() == Some(&requester)
 }
 
-/// `namesake` is the Node that has the machine's node name. The error says why the request stays pending.
+pub enum Verdict<'a> {
+    Approve(&'a WindowsMachine),
+    /// It stays pending, and the machine is told why.
+    Refuse(&'a WindowsMachine, &'static str),
+}
+
+/// `claimants` are the machines that the request [`concerns`]. Two can have recorded one name, and then only the one that
+/// owns the Node passes.
+pub fn decide<'a>(
+    request: &Request,
+    claimants: &[&'a WindowsMachine],
+    node_with_same_name: Option<&Node>,
+) -> Option<Verdict<'a>> {
+    let mut refusal = None;
+    for machine in claimants {
+        match check(request, machine, node_with_same_name) {
+            Ok(()) => return Some(Verdict::Approve(machine)),
+            Err(why) => refusal = refusal.or(Some(Verdict::Refuse(machine, why))),
+        }
+    }
+    refusal
+}
+
+/// `node_with_same_name` is the Node that has the machine's node name. The error says why the request stays pending.
 pub fn check(
     request: &Request,
     machine: &WindowsMachine,

@@ -13,6 +13,7 @@ pub mod node;
 pub mod orphans;
 pub mod pool;
 pub mod progress;
+pub mod record;
 pub mod release;
 pub mod runtime_classes;
 pub mod schedule;

@@ -1,56 +1,108 @@
 //! Which VMs to delete because no machine stands for them.
 
-use crate::node;
+use crate::{node, pool, unadopted};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 use winpool_api::WindowsMachine;
+use winpool_api::state::PoolState;
 use winpool_model::facts::Tagged;
 
+/// How old a VM must be, and how long ago a restore, before the VM counts as an orphan.
 const GRACE: SignedDuration = SignedDuration::from_mins(10);
 const MAX_AT_ONCE: usize = 3;
 
-/// `machines` are all of the namespace's, and `nodes` all of the cluster's.
-pub fn choose<'a>(
-    vms: &'a [Tagged],
-    owner: &str,
-    machines: &[&WindowsMachine],
-    nodes: &[Node],
-    now: Timestamp,
-) -> Vec<&'a Tagged> {
-    let serves = |vm: &Tagged| {
+/// What there is of one cluster at one site.
+pub struct Inventory<'a> {
+    pub vms: &'a [Tagged],
+    /// The owner tag of the cluster's VMs.
+    pub owner: &'a str,
+    /// All of the namespace's.
+    pub machines: &'a [&'a WindowsMachine],
+    /// All of the cluster's.
+    pub nodes: &'a [&'a Node],
+}
+
+impl<'a> Inventory<'a> {
+    fn unrecorded(&self) -> impl Iterator<Item = &'a Tagged> {
+        let has_no_machine = |vm: &&Tagged| self.machines.iter().all(|machine| machine.mark() != vm.mark);
+        self.vms.iter().filter(|vm| vm.owner == self.owner).filter(has_no_machine)
+    }
+
+    fn node_of(&self, vm: &Tagged) -> Option<&'a Node> {
         let is_its =
             |found: &&Node| node::provider_id(found).is_some_and(|id| id.eq_ignore_ascii_case(&vm.provider_id));
-        nodes.iter().filter(is_its).any(node::is_ready)
-    };
-    let is_orphan = |vm: &&Tagged| {
-        let is_old = vm.created.is_some_and(|created| now.duration_since(created) >= GRACE);
-        vm.owner == owner && is_old && machines.iter().all(|machine| machine.mark() != vm.mark) && !serves(vm)
-    };
-    vms.iter().filter(is_orphan).take(MAX_AT_ONCE).collect()
+        self.nodes.iter().copied().find(is_its)
+    }
+
+    /// `pools` are the names of the cluster's. Each takes its own Nodes back, and so their VMs are no orphans.
+    pub fn orphans(&self, pools: &[String], now: Timestamp) -> Vec<&'a Tagged> {
+        let is_wanted =
+            |found: &Node| node::is_ready(found) || pools.iter().any(|pool| unadopted::is_labelled(found, pool));
+        let is_orphan = |vm: &&Tagged| {
+            let is_old = vm.created.is_some_and(|created| now.duration_since(created) >= GRACE);
+            is_old && !self.node_of(vm).is_some_and(is_wanted)
+        };
+        self.unrecorded().filter(is_orphan).take(MAX_AT_ONCE).collect()
+    }
+
+    /// The VMs without a machine and without a Node whose names show that `pool` made them. Pools whose names begin alike
+    /// name their machines alike, so those VMs are left to the sweep of the `others`.
+    pub fn left_by(&self, pool: &str, others: &[String]) -> Vec<Tagged> {
+        let stem = pool::name_stem(pool);
+        if others.iter().any(|other| pool::name_stem(other) == stem) {
+            return vec![];
+        }
+        // A mark is STEM-LETTERS-NONCE.
+        let is_its = |vm: &&Tagged| vm.mark.rsplitn(3, '-').nth(2) == Some(&stem);
+        self.unrecorded().filter(is_its).filter(|vm| self.node_of(vm).is_none()).cloned().collect()
+    }
+}
+
+/// Whether a pool lets its cluster be swept. The machines of one that was just restored may still be on their way.
+pub fn allows_sweep(state: &PoolState, now: Timestamp) -> bool {
+    state.restored.is_none() && state.restored_at.is_none_or(|at| now.duration_since(at) >= GRACE)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::samples::{at, machine, node_of};
+    use crate::samples::{at, machine, merge_into, node_of};
+    use serde_json::json;
+    use winpool_api::keys::POOL_LABEL;
+
+    fn vm(name: &str) -> Tagged {
+        let mark = format!("{name}-token");
+        Tagged { id: name.into(), provider_id: name.into(), owner: "us".into(), mark, created: Some(at(0)) }
+    }
 
     #[test]
-    fn only_our_own_old_vms_without_a_machine_or_a_ready_node_go_and_few_at_a_time() {
-        let vm = |name: &str| Tagged {
-            id: name.into(),
-            provider_id: name.into(),
-            owner: "us".into(),
-            mark: format!("{name}-token"),
-            created: Some(at(0)),
-        };
+    fn only_our_own_old_vms_without_a_machine_or_a_wanted_node_go_and_few_at_a_time() {
         let mut vms = vec![
             Tagged { owner: "them".into(), ..vm("foreign") },
             Tagged { created: Some(at(1)), ..vm("young") },
             Tagged { created: None, ..vm("ageless") },
         ];
-        vms.extend(["owned", "serving", "a", "b", "c", "d"].map(vm));
-        let nodes = [node_of(&machine("serving", None), "v1.33.4")];
-        let chosen = choose(&vms, "us", &[&machine("owned", None)], &nodes, at(600));
+        vms.extend(["owned", "serving", "ailing", "a", "b", "c", "d"].map(vm));
+        let [serving, mut ailing] = ["serving", "ailing"].map(|name| node_of(&machine(name, None), "v1.33.4"));
+        merge_into(&mut ailing, &json!({"metadata": {"labels": {POOL_LABEL: "win"}}, "status": {"conditions": []}}));
+        let owned = machine("owned", None);
+        let inventory = Inventory { vms: &vms, owner: "us", machines: &[&owned], nodes: &[&serving, &ailing] };
+        let chosen = inventory.orphans(&["win".into()], at(600));
         assert_eq!(chosen.iter().map(|vm| vm.id.as_str()).collect::<Vec<_>>(), ["a", "b", "c"]);
+    }
+
+    #[test]
+    fn a_deleted_pool_discards_only_vms_that_no_other_pool_can_have_made() {
+        let vms = ["win-bcdfg", "win-2-bcdfg", "windows-l-bcdfg"].map(vm);
+        let inventory = Inventory { vms: &vms, owner: "us", machines: &[], nodes: &[] };
+        assert_eq!(inventory.left_by("win", &["win-2".into()]), [vm("win-bcdfg")]);
+        assert_eq!(inventory.left_by("windows-large", &[]), [vm("windows-l-bcdfg")]);
+        assert_eq!(inventory.left_by("windows-large", &["windows-little".into()]), []);
+    }
+
+    #[test]
+    fn a_restore_holds_the_sweep_for_ten_minutes() {
+        let state = PoolState { restored_at: Some(at(0)), ..Default::default() };
+        assert!(!allows_sweep(&state, at(599)) && allows_sweep(&state, at(600)));
     }
 }

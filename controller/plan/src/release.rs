@@ -7,8 +7,9 @@ use winpool_api::pool::PoolSpec;
 use winpool_api::release::{Release, Source};
 use winpool_api::state::PoolState;
 use winpool_api::version::Version;
+use winpool_model::facts::PodNetwork;
 use winpool_model::registries::split_image;
-use winpool_model::release::{Base, IMAGE_SCHEME, Origin};
+use winpool_model::release::{Base, CRICTL, IMAGE_SCHEME, Origin, needed_files};
 use winpool_model::{Reason, StatusMessage};
 
 const OLDEST_KUBERNETES_MINOR: u32 = 29;
@@ -113,6 +114,22 @@ pub fn not_found(
         "No WindowsRelease in this namespace has version {version}, and its makers' files cannot be had. Create one{known}.{} {cause}",
         earlier.unwrap_or_default()
     ))
+}
+
+/// The programs that a pool's nodes cannot do without.
+pub fn needed(spec: &PoolSpec, network: PodNetwork) -> Vec<&'static str> {
+    let mut needed = needed_files(network, spec.platform.kind);
+    if spec.node.as_ref().and_then(|node| node.pre_pull_images.as_ref()).is_some_and(|images| !images.is_empty()) {
+        needed.push(CRICTL);
+    }
+    needed
+}
+
+/// Whether the release has to be downloaded and checked before the pool may use it. One that nodes have run has passed,
+/// and a pool that wants no nodes needs no files.
+pub fn needs_verifying(origin: &Origin, spec: &PoolSpec) -> bool {
+    let wants_machines = spec.wanted() + spec.wanted_spares() > 0 || spec.auto_scaling.is_some();
+    origin.base != Base::Nothing || (!origin.is_pinned && wants_machines)
 }
 
 pub fn check_files(release: &Release, needed: &[&str]) -> Result<(), StatusMessage> {

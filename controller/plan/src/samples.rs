@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use winpool_api::WindowsMachine;
+use std::sync::Arc;
 use winpool_api::machine::Build;
 use winpool_api::pool::PoolSpec;
+use winpool_api::{WindowsHost, WindowsMachine};
 use winpool_model::facts::HostReport;
+use winpool_model::record::{Record, Recorded, State};
 
 pub fn parse<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
@@ -70,4 +72,15 @@ pub fn clean_host() -> HostReport {
         "computerName": "A", "build": 20348, "patch": 3000, "epoch": 0, "freeBytes": 50_u64 << 30, "conflicts": [],
         "addresses": ["127.0.0.1", "10.0.0.7", "192.0.2.7"], "defaultAddress": "192.0.2.7",
     }))
+}
+
+pub fn host_object() -> WindowsHost {
+    parse(json!({"metadata": {"name": "a"}, "spec": {"address": "a", "credentialsSecret": {"name": "s"}}}))
+}
+
+/// An object whose record the API server has.
+pub fn stored<S: State>(object: S::Subject, state: S) -> Recorded<S> {
+    let mut record = Record::new(&object, Ok(state));
+    record.metadata.resource_version = Some("1".into());
+    Recorded::new(Arc::new(object), Some(Arc::new(record)))
 }

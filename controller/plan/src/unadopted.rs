@@ -4,17 +4,20 @@ use crate::node;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use std::collections::HashSet;
+use winpool_api::WindowsMachine;
 use winpool_api::keys::POOL_LABEL;
-use winpool_api::machine::HOST_PROVIDER;
-use winpool_api::{WindowsHost, WindowsMachine};
+use winpool_api::machine::{HOST_PROVIDER, NodeIdentity};
+use winpool_api::version::WindowsVersion;
 use winpool_model::facts::Tagged;
+use winpool_model::host::Host;
 
 /// As long as those that winpool makes.
 const MAX_NAME: usize = 15;
+const WINDOWS_BUILD_LABEL: &str = "node.kubernetes.io/windows-build";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnadoptedNode {
-    pub node: String,
+    pub node: NodeIdentity,
     pub is_ready: bool,
     /// Of the machine that it was joined as.
     pub name: String,
@@ -23,7 +26,26 @@ pub struct UnadoptedNode {
     pub instance_id: Option<String>,
 }
 
-/// The label only tells where to look. It is the platform or the host that vouches for a stray.
+pub fn is_labelled(node: &Node, pool: &str) -> bool {
+    node.labels().get(POOL_LABEL).is_some_and(|label| label == pool)
+}
+
+/// As far as the Node tells it. That is enough to drain and delete it, but a machine that stays asks its host.
+fn identity_of(found: &Node) -> NodeIdentity {
+    let mut addresses = found.status.iter().flat_map(|status| status.addresses.iter().flatten());
+    let address = addresses.find(|address| address.type_ == "InternalIP").map(|address| address.address.clone());
+    let build = found.labels().get(WINDOWS_BUILD_LABEL).and_then(|build| build.rsplit('.').next()?.parse().ok());
+    NodeIdentity {
+        name: found.name_any(),
+        address: address.unwrap_or_default(),
+        aliases: vec![],
+        provider_id: node::provider_id(found).unwrap_or_default().into(),
+        computer_name: found.name_any(),
+        windows_version: build.and_then(WindowsVersion::of_build).unwrap_or(WindowsVersion::DEFAULT),
+    }
+}
+
+/// The label only tells where to look. It is the platform or the host that vouches for a Node.
 pub fn unrecorded<'a, 'b>(
     pool: &str,
     nodes: impl Iterator<Item = &'a Node>,
@@ -31,9 +53,8 @@ pub fn unrecorded<'a, 'b>(
 ) -> Vec<&'a Node> {
     let recorded: HashSet<_> =
         machines.filter_map(|machine| Some(machine.spec.node.as_ref()?.provider_id.as_str())).collect();
-    let is_labelled = |found: &&Node| found.labels().get(POOL_LABEL).is_some_and(|label| label == pool);
     nodes
-        .filter(is_labelled)
+        .filter(|found| is_labelled(found, pool))
         .filter(|found| node::provider_id(found).is_some_and(|id| !recorded.contains(id)))
         .collect()
 }
@@ -45,7 +66,7 @@ impl UnadoptedNode {
             is_lower && (1..=MAX_NAME).contains(&text.len()) && text.trim_matches('-') == text
         };
         (is_plain(name) && is_plain(nonce)).then(|| Self {
-            node: found.name_any(),
+            node: identity_of(found),
             is_ready: node::is_ready(found),
             name: name.into(),
             nonce: nonce.into(),
@@ -53,14 +74,14 @@ impl UnadoptedNode {
         })
     }
 
-    /// `hosts` are those of `namespace`. A Node on a host that is due to be cleaned is no stray.
-    pub fn on_host(found: &Node, namespace: &str, hosts: &[&WindowsHost]) -> Option<Self> {
+    /// `hosts` are those of `namespace`. A Node on a host that is due to be cleaned is not to be adopted.
+    pub fn on_host(found: &Node, namespace: &str, hosts: &[Host]) -> Option<Self> {
         let owner = node::provider_id(found)?.strip_prefix(HOST_PROVIDER)?;
         let machine = owner.strip_prefix(namespace)?.strip_prefix('/')?.split_once('/')?;
         if hosts.iter().filter_map(|host| host.leftovers()).any(|left| left.owner == owner) {
             return None;
         }
-        let is_its = |host: &&&WindowsHost| {
+        let is_its = |host: &&Host| {
             host.claimed_by().map_or(host.found_owner() == Some(owner), |claimant| claimant == machine.0)
         };
         Self::new(found, machine, hosts.iter().find(is_its).map(|host| host.name_any()))
@@ -72,6 +93,17 @@ impl UnadoptedNode {
         Self::new(found, vm.mark.rsplit_once('-')?, Some(vm.id.clone()))
     }
 
+    /// A Node that is not Ready, and whose host is unknown, would only make a machine that waits for ever.
+    pub fn is_adoptable(&self) -> bool {
+        self.is_ready || self.instance_id.is_some()
+    }
+
+    /// Whether `machine` has the name that adopting this Node takes, but is not the machine to adopt it.
+    pub fn clashes_with(&self, machine: &WindowsMachine, pool: &str) -> bool {
+        let can_adopt = machine.spec.pool_name == pool && self.is(machine) && machine.spec.node.is_none();
+        machine.name_any() == self.name && !can_adopt
+    }
+
     pub fn is(&self, machine: &WindowsMachine) -> bool {
         machine.metadata.name.as_ref() == Some(&self.name) && machine.spec.nonce == self.nonce
     }
@@ -80,9 +112,8 @@ impl UnadoptedNode {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::samples::{machine, merge_into, node_of, parse};
+    use crate::samples::{host_object, machine, merge_into, node_of, parse, stored};
     use serde_json::json;
-    use winpool_api::keys;
 
     fn labelled(pool: &str, id: &str) -> Node {
         let mut found = node_of(&machine("node", None), "v1.33.4");
@@ -99,26 +130,21 @@ mod tests {
     #[test]
     fn a_host_vouches_only_for_its_own_namespaces_machine() {
         let owner = "clusters/win-1/token";
-        let mut host: WindowsHost = parse(json!({
-            "metadata": {"name": "h"},
-            "spec": {"address": "a", "credentialsSecret": {"name": "s"}},
-            "status": {"facts": {"computerName": "h", "build": 1, "owner": owner}},
-        }));
-        let on = |id: &str, host: &WindowsHost| {
-            UnadoptedNode::on_host(&labelled("win", &format!("winpool://{id}")), "clusters", &[host])
-                .map(|it| it.instance_id)
+        let mut object = host_object();
+        merge_into(&mut object, &json!({"status": {"facts": {"computerName": "h", "build": 1, "owner": owner}}}));
+        let on = |id: &str, state: serde_json::Value| {
+            let (found, host) = (labelled("win", &format!("winpool://{id}")), stored(object.clone(), parse(state)));
+            UnadoptedNode::on_host(&found, "clusters", &[host]).map(|it| it.instance_id)
         };
-        assert_eq!(on(owner, &host), Some(Some("h".into())));
-        assert_eq!(on("clusters/win-1/guess", &host), Some(None));
+        assert_eq!(on(owner, json!({})), Some(Some("a".into())));
+        assert_eq!(on("clusters/win-1/guess", json!({})), Some(None));
         for foreign in ["clusters-2/win-1/token", "clusters/../token", "clusters/win-1/to/ken", "clusters//token"] {
-            assert_eq!(on(foreign, &host), None, "{foreign}");
+            assert_eq!(on(foreign, json!({})), None, "{foreign}");
         }
-        host.annotations_mut().insert(keys::CLAIMED_BY.into(), "win-0".into());
-        assert_eq!(on(owner, &host), Some(None));
+        assert_eq!(on(owner, json!({"claimedBy": "win-0"})), Some(None));
         let left =
             json!({"owner": owner, "clusterName": "demo", "infraID": "demo-1", "node": machine("a", None).spec.node});
-        host.annotations_mut().insert(keys::NEEDS_CLEANING.into(), left.to_string());
-        assert_eq!(on(owner, &host), None);
+        assert_eq!(on(owner, json!({"leftovers": left})), None);
     }
 
     #[test]

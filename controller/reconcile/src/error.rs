@@ -1,61 +1,46 @@
 //! Why a reconcile ended early.
 
-use winpool_model::{Reason, StatusMessage};
+use winpool_model::{ProviderError, StatusMessage};
+use winpool_runtime::error::{ApiError, ErrorClass, cause, classify};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Kube(#[from] kube::Error),
+    Api(#[from] ApiError),
     #[error(transparent)]
-    Provider(#[from] winpool_provider::Error),
+    Provider(#[from] ProviderError),
+    #[error(transparent)]
+    Observed(#[from] StatusMessage),
     #[error("an API server did not answer in time")]
     Timeout,
+    #[error("the object has changed since it was read")]
+    Outdated,
 }
 
 impl Error {
-    /// The object moved on or went away, and the watch is about to say so.
-    pub fn is_stale(&self) -> bool {
-        let kube = match self {
-            Self::Kube(error) => Some(error),
-            Self::Provider(winpool_provider::Error::Unknown(cause)) => cause.downcast_ref(),
-            _ => None,
-        };
-        matches!(kube, Some(kube::Error::Api(status)) if status.is_conflict() || status.is_not_found())
-    }
-
-    pub fn note(&self) -> StatusMessage {
+    pub fn class(&self) -> ErrorClass {
         match self {
-            Self::Provider(winpool_provider::Error::Retryable(note) | winpool_provider::Error::Terminal(note)) => {
-                note.clone()
+            Self::Api(error) => classify(error),
+            Self::Provider(ProviderError::Unknown(cause)) => {
+                cause.downcast_ref().map_or(ErrorClass::Retryable, classify)
             }
-            Self::Kube(error) => request_failed(error),
-            _ => Reason::RequestFailed.message(format!("A request failed, and will be tried again: {self}")),
+            Self::Provider(ProviderError::InProgress(_)) | Self::Outdated => ErrorClass::InProgress,
+            Self::Provider(ProviderError::Terminal(_)) => ErrorClass::Terminal,
+            Self::Provider(ProviderError::Retryable(_)) | Self::Observed(_) | Self::Timeout => ErrorClass::Retryable,
         }
     }
-}
 
-pub fn request_failed(error: &kube::Error) -> StatusMessage {
-    Reason::RequestFailed.message(format!("A request failed, and will be tried again: {}", cause(error)))
-}
-
-/// The server's own words, or the innermost error.
-pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    match error.downcast_ref() {
-        Some(kube::Error::Api(status)) => status.message.clone(),
-        _ => error.source().map_or_else(|| error.to_string(), cause),
+    pub fn is_in_progress(&self) -> bool {
+        self.class() == ErrorClass::InProgress
     }
-}
 
-pub fn unless_exists<T>(result: kube::Result<T>) -> kube::Result<()> {
-    match result {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
-        other => other.map(drop),
-    }
-}
-
-pub fn unless_gone<T>(result: kube::Result<T>) -> kube::Result<()> {
-    match result {
-        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-        other => other.map(drop),
+    /// For a condition. The log gets the whole error.
+    pub fn status_message(&self) -> StatusMessage {
+        match self {
+            Self::Api(error) => StatusMessage::request_failed(cause(error)),
+            Self::Provider(error) => error.status_message(),
+            Self::Observed(why) => why.clone(),
+            Self::Timeout | Self::Outdated => StatusMessage::request_failed(self),
+        }
     }
 }

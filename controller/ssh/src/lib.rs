@@ -16,4 +16,4 @@ pub use failure::LoginFailure;
 pub use keys::{HostKey, UserKey};
 pub use login::SshConnection;
 pub use session::Session;
-pub use target::{Credential, Target};
+pub use target::{Credential, Route, Target};

@@ -9,6 +9,13 @@ pub enum Credential {
     Password(String),
 }
 
+/// The way to a host.
+pub struct Route {
+    pub target: Target,
+    /// The SSH server that forwards the connection, if it is not direct.
+    pub jump_host: Option<Target>,
+}
+
 pub struct Target {
     pub address: String,
     pub port: u16,

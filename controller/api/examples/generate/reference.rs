@@ -14,10 +14,10 @@ pub fn render(crds: &[Value]) -> String {
     for crd in crds {
         let names = &crd["spec"]["names"];
         let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        let short_name = names["shortNames"][0].as_str().map(|name| format!(" (`{name}`)")).unwrap_or_default();
         page += &format!(
-            "\n## {} (`{}`)\n\n{}\n\n| Field | Type | Meaning |\n|---|---|---|\n",
+            "\n## {}{short_name}\n\n{}\n\n| Field | Type | Meaning |\n|---|---|---|\n",
             text(&names["kind"]),
-            text(&names["shortNames"][0]),
             text(&schema["description"])
         );
         for part in ["spec", "status"] {

@@ -7,7 +7,7 @@ use clap::Args;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::{Api, Client};
-use winpool_reconcile::LEASE_NAME;
+use winpool_api::keys::LEASE;
 
 /// Far beyond a Lease's term, since this machine's clock is not the cluster's.
 const STALE_SECONDS: i64 = 120;
@@ -15,13 +15,13 @@ const STALE_SECONDS: i64 = 120;
 #[derive(Args)]
 pub struct LeaderFlags {
     /// Where the controller runs.
-    #[arg(long, env = "WINPOOL_LEASE_NAMESPACE", default_value = "winpool-system", value_name = "NAME")]
+    #[arg(long, env = "WINPOOL_LEASESPACE", default_value = "winpool-system", value_name = "NAME")]
     pub lease_namespace: String,
 }
 
 impl LeaderFlags {
     pub async fn look(&self, client: &Client) -> Outcome {
-        match answer(Api::<Lease>::namespaced(client.clone(), &self.lease_namespace).get_opt(LEASE_NAME)).await {
+        match answer(Api::<Lease>::namespaced(client.clone(), &self.lease_namespace).get_opt(LEASE)).await {
             Ok(lease) => {
                 judge(lease.and_then(|lease| lease.spec).unwrap_or_default(), &self.lease_namespace, Timestamp::now())
             }

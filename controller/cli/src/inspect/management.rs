@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use std::fmt::Debug;
 use std::time::Duration;
 use winpool_api::WindowsNodePool;
-use winpool_reconcile::cause;
-use winpool_reconcile::onlooker::Objects;
+use winpool_observe::Objects;
+use winpool_runtime::error::{cause, is_kind_missing};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 
@@ -33,9 +33,7 @@ pub struct Management {
 pub async fn answer<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     match tokio::time::timeout(ANSWER_LIMIT, request).await {
         Ok(Ok(answer)) => Ok(answer),
-        Ok(Err(kube::Error::Api(status)))
-            if status.code == 404 && status.details.iter().all(|it| it.name.is_empty()) =>
-        {
+        Ok(Err(error)) if is_kind_missing(&error) => {
             bail!("the cluster has no such kind: run winpool install, or check --context")
         }
         Ok(Err(kube::Error::Api(status))) if status.code == 401 => bail!("the cluster refuses the login: log in again"),
@@ -62,7 +60,32 @@ impl Management {
     pub async fn objects(&self) -> Result<Objects> {
         let (pools, machines, hosts, releases, settings) =
             tokio::try_join!(self.list(), self.list(), self.list(), self.list(), self.list())?;
-        Ok(Objects { namespace: self.namespace.clone(), pools, machines, hosts, releases, settings })
+        // Records are read after the objects that they are about, so that a migration in between hides none.
+        let (pool_records, host_records, cluster_records) =
+            tokio::try_join!(self.records(), self.records(), self.records())?;
+        let namespace = self.namespace.clone();
+        Ok(Objects {
+            namespace,
+            pools,
+            pool_records,
+            machines,
+            hosts,
+            host_records,
+            settings,
+            cluster_records,
+            releases,
+        })
+    }
+
+    /// A cluster that still runs a release with format 1 has no such kinds.
+    async fn records<K: Namespaced>(&self) -> Result<Vec<K>> {
+        answer(async {
+            match self.api().list(&ListParams::default()).await {
+                Err(error) if is_kind_missing(&error) => Ok(vec![]),
+                listed => listed.map(|listed| listed.items),
+            }
+        })
+        .await
     }
 
     /// Those that are named, or else all.

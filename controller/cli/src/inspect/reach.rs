@@ -3,13 +3,24 @@
 use super::management::Management;
 use crate::providers;
 use anyhow::{Context, Result};
+use async_trait::async_trait;
 use clap::Args;
 use std::ops::Deref;
+use std::sync::Arc;
 use tempfile::TempDir;
 use url::Url;
+use winpool_api::WindowsMachine;
 use winpool_cloud::Override;
-use winpool_reconcile::onlooker::{Objects, Onlooker};
-use winpool_reconcile::{Cache, CacheOptions, HostedApi, Metrics, Settings};
+use winpool_host::{CallResult, SshTransport, Transport};
+use winpool_inspect::{DryRun, HostProbe};
+use winpool_model::StatusMessage;
+use winpool_model::facts::{Login, Verb};
+use winpool_observe::{HostedApi, ManagementCache, Objects, Observer, Sources, credentials};
+use winpool_provider::ProviderReader;
+use winpool_release::{Cache, Options as CacheOptions};
+use winpool_runtime::{HttpsConnector, Random, SystemClock, Writer};
+use winpool_windows::call::{Call, Reply};
+use winpool_windows::logs::{Log, Scope};
 
 #[derive(Args)]
 #[command(next_help_heading = "From this machine")]
@@ -25,7 +36,7 @@ pub struct ReachFlags {
 
 #[derive(Args, Default)]
 pub struct DownloadFlags {
-    /// A server that has the makers' downloads, as for winpool run.
+    /// A server that has the upstream downloads, as for winpool run.
     #[arg(long, env = "WINPOOL_DOWNLOAD_MIRROR", hide_env_values = true, value_name = "URL")]
     download_mirror: Option<Url>,
 }
@@ -56,23 +67,60 @@ impl DownloadFlags {
     }
 }
 
+/// A dry run, and the ways to hosts and hosted clusters that it has not got itself.
+pub struct Reach {
+    pub dry_run: DryRun,
+    management: Writer,
+    sources: Sources,
+    transport: SshTransport,
+    _downloads: TempDir,
+}
+
 impl ReachFlags {
-    pub fn onlooker(
-        &self,
-        management: &Management,
-        objects: &Objects,
-        downloads: &DownloadFlags,
-    ) -> Result<Temporary<Onlooker>> {
-        let Temporary(cache, folder) = downloads.cache()?;
-        let settings = Settings {
-            providers: providers::all(&management.client, &self.cloud_endpoint),
-            client: management.client.clone(),
-            cache,
+    pub fn open(&self, management: &Management, objects: &Objects, downloads: &DownloadFlags) -> Result<Reach> {
+        let Temporary(releases, folder) = downloads.cache()?;
+        let management = Writer::new(management.client.clone());
+        let providers = providers::all(&management, None, &self.cloud_endpoint).into_iter();
+        let observer = Observer {
+            reader: management.reader(),
+            cache: Arc::new(ManagementCache::of(objects)),
+            providers: providers.map(|(kind, provider)| (kind, provider as Arc<dyn ProviderReader>)).collect(),
+            connector: Arc::new(HttpsConnector),
             hosted_api: self.hosted_api.clone(),
-            lease_namespace: String::new(),
-            identity: String::new(),
-            metrics: Metrics::new()?,
+            clock: Arc::new(SystemClock),
+            random: Random::default(),
         };
-        Ok(Temporary(Onlooker::new(settings, objects), folder))
+        Ok(Reach {
+            sources: observer.sources(&objects.namespace),
+            dry_run: DryRun::new(observer, releases, &objects.namespace),
+            management,
+            transport: SshTransport::new(drop),
+            _downloads: folder,
+        })
+    }
+}
+
+impl Reach {
+    /// An administrator's client of the hosted cluster.
+    pub async fn hosted_client(&self, cluster: &str) -> Result<kube::Client, StatusMessage> {
+        Ok(self.management.for_server_of(&self.dry_run.hosted_reader(cluster).await?).client())
+    }
+
+    pub async fn logs(&self, machine: &WindowsMachine, scope: Scope) -> Result<Vec<Log>, StatusMessage> {
+        let route = credentials::route(&self.sources, &self.dry_run.login(machine).await?).await?;
+        self.transport.logs(&route, scope).await
+    }
+}
+
+#[async_trait]
+impl HostProbe for Reach {
+    async fn inspect(&self, login: &Login, api: Option<(String, u16)>) -> (Reply, Option<String>) {
+        let mut call = Call::new(Verb::Inspect, String::new());
+        call.arguments.probe = api;
+        let CallResult { reply, host_key } = match credentials::route(&self.sources, login).await {
+            Ok(route) => self.transport.execute(&route, call.into()).await,
+            Err(why) => why.into(),
+        };
+        (reply, host_key)
     }
 }

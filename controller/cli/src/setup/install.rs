@@ -24,6 +24,9 @@ const MANIFESTS: [&str; 7] = [
     manifest!("crds/windowsreleases.yaml"),
     manifest!("crds/windowsclusters.yaml"),
     manifest!("crds/windowsmachines.yaml"),
+    manifest!("crds/windowsnodepoolstates.yaml"),
+    manifest!("crds/windowshoststates.yaml"),
+    manifest!("crds/windowsclusterstates.yaml"),
     manifest!("install/rbac.yaml"),
     manifest!("install/deployment.yaml"),
 ];

@@ -50,7 +50,7 @@ pub struct Survey {
     pub at: Timestamp,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct AutoscaleInputs {
     pub pending: Vec<Arc<Pod>>,
     pub survey: Arc<Survey>,

@@ -135,7 +135,7 @@ impl<'a> ExpectedNodes<'a> {
             is_unsurveyed || (is_on_its_way && !member.needs_attention())
         };
         let coming = members.iter().filter(is_coming).map(|member| self.node_of(member));
-        let can_grow = input.target.is_ok() && !input.is_paused && !input.is_ending;
+        let can_grow = input.can_grow();
         let is_stuck = members.iter().any(|member| !member.has_joined() && member.needs_attention());
         let is_known = self.stock.is_some() || shape::is_known(input, self.autoscaled.shape.as_ref(), self.survey);
         // One node first, to see what they are like.

@@ -88,6 +88,7 @@ impl World {
             target: Ok((&build("new"), &release)),
             template: None,
             tags: &[],
+            vms: None,
             advice: None,
             monitoring: None,
             are_nodes_known: true,

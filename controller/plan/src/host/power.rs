@@ -3,10 +3,10 @@
 use crate::machine::Cluster;
 use crate::node;
 use jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
+use winpool_api::WindowsMachine;
 use winpool_api::host::Power;
-use winpool_api::{WindowsHost, WindowsMachine, keys};
 use winpool_model::facts::Reset;
+use winpool_model::host::Host;
 use winpool_model::{Reason, StatusMessage, condition};
 
 /// Long enough for a reboot that installs updates.
@@ -15,7 +15,7 @@ const DEFAULT_PATIENCE: SignedDuration = SignedDuration::from_mins(20);
 const BOOT_LIMIT: SignedDuration = SignedDuration::from_mins(20);
 
 pub struct PowerInput<'a> {
-    pub host: &'a WindowsHost,
+    pub host: &'a Host,
     pub claimant: Option<&'a WindowsMachine>,
     /// The claimant's cluster, with its Node's namesake.
     pub cluster: Cluster<'a>,
@@ -44,8 +44,8 @@ pub fn silent_since(machine: &WindowsMachine) -> Option<Timestamp> {
     (StatusMessage::of(reachable)?.reason == Reason::HostUnreachable).then_some(reachable.last_transition_time.0)
 }
 
-fn time_of(host: &WindowsHost, annotation: &str) -> Option<Timestamp> {
-    host.annotations().get(annotation)?.parse().ok()
+fn last_power_cycle(host: &Host) -> Option<Timestamp> {
+    host.state()?.power_cycled
 }
 
 /// A request is void once the node is back, or the host has been off since.
@@ -55,7 +55,9 @@ fn is_cycle_wanted(input: &PowerInput) -> bool {
         let repair = input.claimant.and_then(|machine| machine.spec.repair.as_ref());
         repair.is_some() && *asked >= input.watched_since && input.now.duration_since(*asked) < DEFAULT_PATIENCE
     };
-    is_dead && time_of(input.host, keys::CYCLE_WANTED).filter(is_current) > time_of(input.host, keys::POWER_CYCLED)
+    is_dead
+        && input.host.state().and_then(|state| state.power_cycle_requested).filter(is_current)
+            > last_power_cycle(input.host)
 }
 
 /// Where most hosts fall silent together, it is the network or the power that has failed.
@@ -78,25 +80,27 @@ fn has_hung(input: &PowerInput) -> Option<bool> {
     };
     let since = silent_since(machine)?;
     let counted = since.max(input.watched_since).max(kubelet_since.unwrap_or(since));
-    let is_new = time_of(input.host, keys::POWER_CYCLED).is_none_or(|cycled| cycled < since);
+    let is_new = last_power_cycle(input.host).is_none_or(|cycled| cycled < since);
     Some(input.now.duration_since(counted) >= patience && !is_spared(input) && is_new)
 }
 
 /// Whether a request to power it on has been served, or never will be.
-pub fn is_wake_over(host: &WindowsHost, has_answered: bool, now: Timestamp) -> bool {
-    host.annotations().contains_key(keys::WAKE)
-        && (has_answered || host.wake().is_none_or(|wake| now.duration_since(wake.at) >= BOOT_LIMIT))
+pub fn is_wake_over(host: &Host, has_answered: bool, now: Timestamp) -> bool {
+    host.wake().is_some_and(|wake| has_answered || now.duration_since(wake.at) >= BOOT_LIMIT)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::samples::{at, machine, merge_into, node_of, parse};
+    use crate::samples::{at, machine, merge_into, node_of, parse, stored};
     use k8s_openapi::api::core::v1::Node;
     use serde_json::{Value, json};
+    use winpool_api::WindowsHost;
+    use winpool_api::state::HostStateSpec;
 
     struct World {
         host: WindowsHost,
+        state: HostStateSpec,
         machines: Vec<WindowsMachine>,
         node: Node,
         outage: Option<StatusMessage>,
@@ -119,11 +123,19 @@ mod tests {
         let (secret, address) = (json!({"name": "s"}), "https://bmc");
         let spec = json!({"address": "a", "credentialsSecret": secret, "bmc": {"address": address, "credentialsSecret": secret}});
         let host = parse(json!({"metadata": {}, "spec": spec}));
-        let mut world = World { host, machines: vec![claimant], node, outage: None, watched_since: 0, now: 1300 };
+        let mut world = World {
+            host,
+            state: HostStateSpec::default(),
+            machines: vec![claimant],
+            node,
+            outage: None,
+            watched_since: 0,
+            now: 1300,
+        };
         change(&mut world);
         let up = Cluster::Up { node_with_same_name: Some(&world.node), pods: None };
         let input = PowerInput {
-            host: &world.host,
+            host: &stored(world.host.clone(), world.state.clone()),
             claimant: world.machines.first(),
             cluster: world.outage.as_ref().map_or(up, Cluster::Unknown),
             fleet: &world.machines.iter().collect::<Vec<_>>(),
@@ -134,18 +146,14 @@ mod tests {
         reset(&input, power)
     }
 
-    fn annotate(world: &mut World, key: &str, value: impl ToString) {
-        world.host.annotations_mut().insert(key.into(), value.to_string());
-    }
-
     #[test]
     fn only_a_host_that_is_silent_in_every_way_is_cycled_and_only_once() {
         assert_eq!(decided(Power::On, |_| ()), Some(Reset::Cycle));
-        assert_eq!(decided(Power::On, |world| annotate(world, keys::POWER_CYCLED, at(99))), Some(Reset::Cycle));
+        assert_eq!(decided(Power::On, |world| world.state.power_cycled = Some(at(99))), Some(Reset::Cycle));
         let spared: [fn(&mut World); 9] = [
             |world| world.now -= 1,
             |world| world.watched_since = 1200,
-            |world| annotate(world, keys::POWER_CYCLED, at(1200)),
+            |world| world.state.power_cycled = Some(at(1200)),
             |world| merge_into(&mut world.node, &condition("Ready", "False", "")),
             |world| merge_into(&mut world.machines[0], &condition("Reachable", "False", "AuthenticationFailed")),
             |world| world.outage = Some(Reason::HostedApiUnreachable.message("")),
@@ -160,12 +168,12 @@ mod tests {
     fn a_repair_gets_its_cycle_once_and_only_while_it_is_needed() {
         fn ask(world: &mut World) {
             world.now = 300;
-            annotate(world, keys::CYCLE_WANTED, at(200));
+            world.state.power_cycle_requested = Some(at(200));
             world.machines[0].spec.repair = parse(json!({"step": "PowerCycle", "at": at(200), "isPending": false}));
         }
         assert_eq!(decided(Power::On, ask), Some(Reset::Cycle));
         let void: [fn(&mut World); 4] = [
-            |world| annotate(world, keys::POWER_CYCLED, at(201)),
+            |world| world.state.power_cycled = Some(at(201)),
             |world| merge_into(&mut world.node, &condition("Ready", "True", "")),
             |world| world.watched_since = 250,
             |world| world.machines[0].spec.repair = None,
@@ -186,7 +194,7 @@ mod tests {
         assert_eq!(decided(Power::Off, |world| world.host.spec.maintenance = Some(true)), None);
         let woken = |world: &mut World| {
             world.machines.clear();
-            annotate(world, keys::WAKE, json!({"by": "a", "at": at(0)}));
+            world.state.wake = parse(json!({"by": "a", "at": at(0)}));
         };
         assert_eq!(decided(Power::Off, woken), Some(Reset::On));
     }

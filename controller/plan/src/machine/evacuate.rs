@@ -1,7 +1,8 @@
 //! Cordoning a node and moving its pods away.
 
-use super::{Cluster, Decision, MachineInput, Step};
+use super::{Cluster, Decision, MachineInput, PodRef, Step};
 use crate::{drain, node};
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use winpool_api::machine::Drain;
@@ -33,7 +34,9 @@ pub fn next(input: &MachineInput) -> Option<Decision> {
     };
     let (count, namespace, name) = (staying.len(), first.namespace().unwrap_or_default(), first.name_any());
     let not_leaving = staying.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
-    let evict = Step::Evict(not_leaving.map(|pod| (pod.namespace().unwrap_or_default(), pod.name_any())).collect());
+    let reference =
+        |pod: &&Pod| PodRef { namespace: pod.namespace().unwrap_or_default(), name: pod.name_any(), uid: pod.uid() };
+    let evict = Step::Evict(not_leaving.map(reference).collect());
     Some(evict.saying(
         Reason::Draining.message(format!("Draining the node. Pods left: {count}, such as {namespace}/{name}.")),
     ))

@@ -27,8 +27,8 @@ fn waiting_for_pool() -> Decision {
 
 pub fn provision(input: &MachineInput) -> Decision {
     match (input.target, &input.spec().launch) {
-        _ if input.is_paused => Step::Wait.saying(paused()),
         (None, _) => waiting_for_pool(),
+        _ if input.is_paused => Step::Wait.saying(paused()),
         (Some(_), Some(launch)) => launch::provision(input, launch),
         (Some(_), None) => Step::Provision.saying(Reason::Provisioning.message("Getting a host.")),
     }

@@ -3,16 +3,16 @@
 use super::{Cluster, Decision, MachineInput, Step, evacuate, launch, power};
 use crate::host::CLEANING_LIMIT;
 use crate::node;
-use winpool_api::host::Leftovers;
+use winpool_api::launch::Launch;
 use winpool_api::node::Node;
+use winpool_api::state::Leftovers;
 use winpool_model::Reason;
 use winpool_model::facts::Verb;
 
 pub fn next(input: &MachineInput) -> Decision {
     let spec = input.spec();
     let cleaning = |what: &str| Reason::Cleaning.message(what);
-    // Nothing reaches the host or the cluster before the identity is recorded.
-    let Some(identity) = &spec.node else { return Step::Release(None).saying(cleaning("Releasing the host.")) };
+    let Some(identity) = &spec.node else { return without_identity(input) };
     if let Cluster::Unknown(why) = input.cluster {
         return Step::Wait.saying(why.clone());
     }
@@ -32,8 +32,11 @@ pub fn next(input: &MachineInput) -> Decision {
         }
         None => input.pool.and_then(|pool| pool.node.as_ref()).is_some_and(Node::has_removal_hooks),
     };
-    let is_disposable = spec.launch.is_some() && (!has_removal_hooks || launch::termination_reason(input).is_some());
-    let is_clean = is_disposable || input.instance.is_none() || input.host.has_removed(&input.machine.owner());
+    let is_disposable = spec.launch.as_ref().is_some_and(|launch| {
+        let is_out_of_reach = input.instance.is_none() || launch.host_key.is_none();
+        !has_removal_hooks || is_out_of_reach || launch::termination_reason(input).is_some()
+    });
+    let is_clean = is_disposable || input.host.has_removed(&input.machine.owner());
     let deleted = input.machine.metadata.deletion_timestamp.as_ref();
     let may_be_booting = spec.launch.is_some()
         && spec.is_spare
@@ -42,7 +45,8 @@ pub fn next(input: &MachineInput) -> Decision {
     if let Some(decision) = power::wake(input).filter(|_| may_be_booting) {
         return decision;
     }
-    let is_silent = input.host.is_silent(input.now) && !may_be_booting;
+    // An existing host that the machine no longer holds is cleaned by its own controller.
+    let is_silent = input.instance.is_none() || (input.host.is_silent(input.now) && !may_be_booting);
     let began = spec.drain.as_ref().and_then(|drain| drain.ended.as_ref()).max(deleted);
     let is_stuck = input.install().is_some_and(|install| install.removing)
         && began.is_some_and(|began| input.has_passed(CLEANING_LIMIT, began.0));
@@ -60,6 +64,26 @@ pub fn next(input: &MachineInput) -> Decision {
         node: identity.clone(),
     });
     Step::Release(leftovers.map(Box::new)).saying(cleaning("Releasing the host."))
+}
+
+/// Nothing reaches the host or the cluster before the identity is recorded. But a record from a backup may be older than
+/// a join, so the cluster is asked.
+fn without_identity(input: &MachineInput) -> Decision {
+    let spec = input.spec();
+    if let Some(found) = input.unadopted {
+        let mut adopted = match found.instance_id.clone().filter(|_| spec.instance_id.is_none()) {
+            Some(id) => launch::provisioned(spec, id, input.now),
+            None => spec.clone(),
+        };
+        adopted.node = Some(found.node.clone());
+        let purpose = format!("Taking back the Node {}, to drain it.", found.node.name);
+        return Step::Record(Box::new(adopted)).saying(Reason::Draining.message(purpose));
+    }
+    let may_have_instance = spec.instance_id.is_some() || spec.launch.as_ref().is_some_and(Launch::was_requested);
+    match input.cluster {
+        Cluster::Unknown(why) if may_have_instance => Step::Wait.saying(why.clone()),
+        _ => Step::Release(None).saying(Reason::Cleaning.message("Releasing the host.")),
+    }
 }
 
 fn await_volumes(input: &MachineInput) -> Option<Decision> {

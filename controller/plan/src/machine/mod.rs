@@ -1,5 +1,6 @@
 //! A machine's next step. Each is decided from what was observed, and is safe to repeat.
 
+mod answers;
 mod change;
 mod deadline;
 mod evacuate;
@@ -14,9 +15,10 @@ mod status;
 mod tests;
 mod upkeep;
 
+pub use answers::{ProviderCall, Reaction, after_create, after_failure, eviction_refused};
 pub use join::{node_name, unmet_requirement};
-pub use launch::{asking, provisioned, refused};
-pub use status::status;
+pub use launch::asking;
+pub use status::{IN_MAINTENANCE, status};
 pub use upkeep::keys_to_authorize;
 
 use crate::host::LastCall;
@@ -27,11 +29,11 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::{Value, json};
 use winpool_api::WindowsMachine;
-use winpool_api::host::Leftovers;
 use winpool_api::launch::Launch;
 use winpool_api::machine::{Build, Change, MachineSpec};
 use winpool_api::platform::Tag;
 use winpool_api::pool::PoolSpec;
+use winpool_api::state::Leftovers;
 use winpool_model::facts::{HostReport, HostRequirements, Install, Instance, PowerChange, Scan, Verb};
 use winpool_model::{Reason, StatusMessage};
 
@@ -95,13 +97,20 @@ pub enum Step {
     /// Delete the bootstrap account, then record.
     EndJoin(Box<MachineSpec>),
     PatchNode(Value),
-    /// Namespaces and names.
-    Evict(Vec<(String, String)>),
+    Evict(Vec<PodRef>),
     /// Delete the machine itself.
     Retire,
     DeleteNode,
     /// Delete the bootstrap account, give up the instance and let the machine go.
     Release(Option<Box<Leftovers>>),
+}
+
+/// One pod, and not a later one of its name, as a StatefulSet makes.
+#[derive(Debug, PartialEq)]
+pub struct PodRef {
+    pub namespace: String,
+    pub name: String,
+    pub uid: Option<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -196,6 +205,21 @@ impl<'a> MachineInput<'a> {
 }
 
 pub fn next(input: &MachineInput) -> Decision {
+    let decision = decide(input);
+    match decision.step {
+        Step::Call(verb) if !may_call(input, verb) => Step::Wait
+            .saying(Reason::Inspecting.message("Waiting for the host's key to be pinned. See the WindowsHost.")),
+        _ => decision,
+    }
+}
+
+/// Without a pinned key any machine could pose as the host, so only a new VM's first inspection goes without one.
+fn may_call(input: &MachineInput, verb: Verb) -> bool {
+    let is_first_use = verb == Verb::Inspect && input.spec().launch.is_some();
+    input.instance.is_some_and(|instance| instance.login.host_key.is_some() || is_first_use)
+}
+
+fn decide(input: &MachineInput) -> Decision {
     if let Some(decision) = launch::follow_credentials(input) {
         return decision;
     }

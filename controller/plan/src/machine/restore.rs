@@ -4,16 +4,16 @@ use super::{Cluster, Decision, MachineInput, Step, launch};
 use crate::node;
 use winpool_model::Reason;
 
-/// A stray gets the instance that it has, and never another.
+/// The machine of an unadopted Node gets the instance that it has, and never another.
 pub fn find(input: &MachineInput) -> Option<Decision> {
     let unadopted = input.unadopted?;
-    let note = Reason::Provisioning.message(format!("Taking back the Node {}.", unadopted.node));
+    let note = Reason::Provisioning.message(format!("Taking back the Node {}.", unadopted.node.name));
     Some(match (&unadopted.instance_id, &input.spec().launch) {
         (Some(id), Some(_)) => Step::Record(Box::new(launch::provisioned(input.spec(), id.clone(), input.now))).saying(note),
         (Some(_), None) => Step::Provision.saying(note),
         (None, _) => Step::Wait.saying(Reason::HostLost.message(format!(
             "No free WindowsHost has shown itself to be the host of its Node {}. Restore or add that, or delete the Node.",
-            unadopted.node
+            unadopted.node.name
         ))),
     })
 }

@@ -2,10 +2,16 @@
 
 use super::{Cluster, MachineInput, change};
 use crate::node;
+use jiff::SignedDuration;
 use winpool_api::machine::MachineStatus;
-use winpool_model::condition::Conditions;
+use winpool_model::condition::{self, Conditions};
 use winpool_model::facts::{Install, Scan};
 use winpool_model::{Reason, StatusMessage};
+
+/// A condition that is there only while the machine's host is in maintenance.
+pub const IN_MAINTENANCE: &str = "InMaintenance";
+/// A platform that cannot be asked for less than this says nothing about a node that serves.
+const BRIEF_OUTAGE: SignedDuration = SignedDuration::from_mins(1);
 
 /// `note` is what the machine is doing, or waiting for.
 pub fn status(input: &MachineInput, note: &StatusMessage) -> MachineStatus {
@@ -23,8 +29,11 @@ pub fn status(input: &MachineInput, note: &StatusMessage) -> MachineStatus {
     };
 
     let mut conditions = Conditions::new(machine.conditions(), machine.metadata.generation, input.now);
+    match input.lookup_failure.filter(|why| why.reason == Reason::RequestFailed) {
+        Some(why) => conditions.set("Provisioned", None, why),
+        None => conditions.set_unless("Provisioned", input.instance.is_none().then_some(note)),
+    }
     let mut step = |kind, done: bool| conditions.set_unless(kind, (!done).then_some(note));
-    step("Provisioned", input.instance.is_some());
     step("Staged", is_joined || spec.change.is_some());
     let is_applied = input.install().is_some_and(|install| install.trial.is_some() && install.settled)
         || spec.change.as_ref().is_some_and(|change| change::has_passed_checks(input, change));
@@ -52,9 +61,25 @@ pub fn status(input: &MachineInput, note: &StatusMessage) -> MachineStatus {
     }
     input.host.set_reachable(&mut conditions);
     // A node can serve while its host is out of winpool's reach, and that too needs a person.
-    let is_passing = note.reason == Reason::HostUnreachable && !input.host.is_silent(input.now);
+    let is_passing = (note.reason == Reason::HostUnreachable && !input.host.is_silent(input.now))
+        || condition::find(&conditions.list, "Provisioned").is_some_and(|found| {
+            found.status == "Unknown" && !input.has_passed(BRIEF_OUTAGE, found.last_transition_time.0)
+        });
     let needs_a_person = note.reason.needs_attention() && note.reason != Reason::RolloutFailed && !is_passing;
-    conditions.set_unless("Ready", needs_a_person.then_some(note).or(not_ready.as_ref()));
+    let is_unknown = matches!(input.cluster, Cluster::Unknown(_)) && is_joined && !is_busy;
+    if is_unknown {
+        conditions.set("Ready", None, note);
+    } else {
+        conditions.set_unless("Ready", needs_a_person.then_some(note).or(not_ready.as_ref()));
+    }
+    match input.instance {
+        Some(instance) if instance.is_in_maintenance => {
+            conditions.set(IN_MAINTENANCE, true, &Reason::Maintenance.message("Its host is in maintenance."));
+        }
+        Some(_) => {}
+        None => conditions.keep(IN_MAINTENANCE),
+    }
+    let was_ready = machine.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Ready"));
 
     let phase = match () {
         () if machine.is_deleting() => "Deleting",
@@ -64,6 +89,7 @@ pub fn status(input: &MachineInput, note: &StatusMessage) -> MachineStatus {
         () if !is_joined => "Joining",
         () if input.instance.is_some_and(|found| found.is_in_maintenance) => "Maintenance",
         () if is_busy => "Upgrading",
+        () if is_unknown && was_ready => "Ready",
         () if not_ready.is_some() => "NotReady",
         () => "Ready",
     };

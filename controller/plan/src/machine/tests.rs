@@ -5,6 +5,7 @@ mod vms;
 
 use super::*;
 use crate::samples::{self, at, build, clean_host, machine, merge_into, node_of, parse};
+use winpool_model::facts::Login;
 use winpool_model::facts::{Cause, TrialEnd};
 
 fn ended(cause: Cause) -> Option<TrialEnd> {
@@ -60,7 +61,11 @@ impl World {
             now: 0,
             renewed: 0,
             retry: None,
-            instance: Some(Instance { provider_id: "a".into(), ..Default::default() }),
+            instance: Some(Instance {
+                provider_id: "a".into(),
+                login: Login { host_key: Some("pinned".into()), ..Default::default() },
+                ..Default::default()
+            }),
             lookup_failure: None,
             wanted: None,
             shown_host_key: None,
@@ -233,7 +238,7 @@ fn a_drain_waits_for_pods_until_its_timeout() {
     let pods = vec![parse(json!({"metadata": {"namespace": "shop", "name": "web"}}))];
     let mut world =
         World { pods, pool: samples::pool(json!({"nodeDrainTimeout": "1m"})), ..World::serving().deleted() };
-    assert_eq!(world.run().step, Step::Evict(vec![("shop".into(), "web".into())]));
+    assert_eq!(world.run().step, Step::Evict(vec![PodRef { namespace: "shop".into(), name: "web".into(), uid: None }]));
     world.now = 60;
     assert_eq!(world.run().step, Step::Call(Verb::Remove));
 }

@@ -9,6 +9,7 @@ use crate::pool::Member;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
+use winpool_api::WindowsNodePool;
 use winpool_api::cluster::{DEFAULT_EXPORTER_PORT, Monitoring};
 use winpool_model::facts::NodeAccess;
 use winpool_model::{Reason, StatusMessage};
@@ -27,6 +28,12 @@ const PROMETHEUS_NAMESPACES: [&str; 2] = ["openshift-monitoring", "monitoring"];
 
 /// Nodes' names and addresses, by their exporters' port.
 pub type Targets = BTreeMap<u16, BTreeMap<String, String>>;
+
+/// Whether the cluster is to have monitoring objects. They go with its last pool, once that has no machines.
+pub fn is_wanted(settings: &Monitoring, pools: &[&WindowsNodePool], has_machines: bool) -> bool {
+    let has_pool = pools.iter().any(|pool| pool.metadata.deletion_timestamp.is_none());
+    settings.exporter_port().is_some() && (has_pool || has_machines)
+}
 
 /// The address is the recorded one, since a node can edit its Node's.
 pub fn targets(members: &[Member]) -> Targets {

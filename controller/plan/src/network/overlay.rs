@@ -44,10 +44,10 @@ pub fn plan(
     }
 }
 
-/// The network after the patch of a [`Plan::Enable`].
-pub fn once_enabled(patch: &Value) -> PodNetwork {
-    let port = &patch["spec"]["defaultNetwork"]["ovnKubernetesConfig"]["hybridOverlayConfig"]["hybridOverlayVXLANPort"];
-    PodNetwork::OvnHybridOverlay { vxlan_port: serde_json::from_value(port.clone()).unwrap_or(DEFAULT_VXLAN_PORT) }
+/// What the cluster will show after the patch of a [`Plan::Enable`].
+pub fn once_enabled(found: &NetworkObjects, patch: &Value) -> NetworkObjects {
+    let config = &patch["spec"]["defaultNetwork"]["ovnKubernetesConfig"]["hybridOverlayConfig"];
+    NetworkObjects { overlay: serde_json::from_value(config.clone()).unwrap_or_default(), ..found.clone() }
 }
 
 /// An external cluster's pod network is known only from there.

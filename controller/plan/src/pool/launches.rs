@@ -68,7 +68,7 @@ pub fn failed_joins(input: &PoolInput) -> Option<FailedJoins> {
 pub fn delete_failed_joins(input: &PoolInput, state: &mut PoolState) -> Vec<Intent> {
     let Some(template) = input.template.filter(|_| input.target.is_ok()) else { return vec![] };
     let is_unadopted = |member: &Member| {
-        input.cluster.unadopted.iter().any(|unadopted| unadopted.is_ready && unadopted.is(member.machine))
+        input.cluster.unadopted.iter().any(|unadopted| unadopted.is_adoptable() && unadopted.is(member.machine))
     };
     let unjoined = || input.staying_with_spares().filter(|member| !member.has_joined() && !is_unadopted(member));
     let is_stale = |member: &&Member| {

@@ -1,8 +1,11 @@
 //! What a pool does next: which machines to create, work on and delete.
 
 mod budget;
+pub mod deletion;
 pub mod forecast;
+pub mod key;
 mod launches;
+pub mod record;
 mod repair;
 mod replace;
 mod restore;
@@ -14,7 +17,8 @@ mod status;
 mod tests;
 
 pub use budget::{Usage, usage};
-pub use scale::{machine_name, new_machine};
+pub use restore::is_restored;
+pub use scale::{machine_name, name_stem, new_machine};
 pub use status::status;
 
 use crate::advice::Advice;
@@ -29,7 +33,7 @@ use winpool_api::machine::{Build, Change, Operation, Repair};
 use winpool_api::management::Rollout;
 use winpool_api::platform::Tag;
 use winpool_api::release::Release;
-use winpool_api::state::{Intent, PoolState};
+use winpool_api::state::{Intent, OwnedSite, PoolState};
 use winpool_api::{WindowsMachine, WindowsNodePool};
 use winpool_model::{StatusMessage, condition};
 
@@ -46,6 +50,8 @@ pub struct PoolInput<'a> {
     /// What new VMs are launched from.
     pub template: Option<&'a Template>,
     pub tags: &'a [Tag],
+    /// Where the pool's VMs are.
+    pub vms: Option<&'a OwnedSite>,
     pub advice: Option<&'a Advice>,
     /// Whether the cluster's Prometheus is told of the nodes. `None` while that is not known.
     pub monitoring: Option<Result<(), &'a StatusMessage>>,
@@ -58,7 +64,7 @@ pub struct PoolInput<'a> {
 }
 
 /// What the pool's cluster, and that cluster's other pools, mean for it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ClusterInputs {
     /// Why no maintenance window is open.
     pub closed: Option<StatusMessage>,
@@ -72,6 +78,12 @@ pub struct ClusterInputs {
     pub connected: Timestamp,
     /// Set for a pool that autoscales, once all that it needs is known.
     pub demand: Option<AutoscaleInputs>,
+    /// The pool autoscales, and what it needs for that could not be read.
+    pub is_demand_unreadable: bool,
+    /// Why some facts are those of an earlier reading. Nothing new is begun on the strength of them.
+    pub stale: Option<StatusMessage>,
+    /// Whether the Nodes, and the VMs or hosts that they run on, could be searched for `unadopted`.
+    pub are_unadopted_known: bool,
     /// Its Nodes that no machine has recorded.
     pub unadopted: Vec<UnadoptedNode>,
     /// Why the target is the version that the pool has, and not yet the control plane's.
@@ -137,6 +149,10 @@ impl PoolInput<'_> {
         self.target.ok().map(|(build, _)| build)
     }
 
+    pub(crate) fn can_grow(&self) -> bool {
+        self.target.is_ok() && !self.is_paused && !self.is_ending
+    }
+
     pub(crate) fn is_current(&self, member: &Member) -> bool {
         let can_stay = self.pool.spec.rollout().is_in_place() || !self.needs_replacing(member);
         can_stay && self.build().is_some_and(|build| member.machine.runs(&build.revision))
@@ -196,16 +212,27 @@ fn decide(input: &PoolInput, seed: u64) -> PoolState {
     state.operation_halt = rollout::operation_halt(input, &[]);
     state.failed_joins = launches::failed_joins(input);
     state.template = input.template.cloned().or(state.template);
+    state.vms = input.vms.cloned().or(state.vms);
+    // A deleted pool keeps its holds to the end, since it may yet have to look for VMs.
+    let needed = record::needed_secrets(input.everyone().map(|member| member.machine));
+    state.held_secrets = if input.is_ending { &state.held_secrets | &needed } else { needed };
     state.autoscaled = autoscale::remember(input);
     restore::remember(input, &mut state);
+    if state.pool_uid.is_some() {
+        state.requests = record::requests(input.pool);
+    }
     // Until the watch shows an intent's effect, the counts are wrong and nothing new is decided.
     state.intents.retain(|intent| is_outstanding(input, intent));
     if !state.intents.is_empty() {
         return state;
     }
+    let is_informed = input.are_nodes_known && input.cluster.stale.is_none();
     if input.is_ending {
-        state.intents = scale::delete(input.staying_with_spares());
-    } else if input.are_nodes_known && !input.is_paused {
+        state.intents = [restore::adoptions(input), scale::delete(input.staying_with_spares())].concat();
+    } else if is_informed && input.is_paused {
+        // Adopting a Node changes nothing about it.
+        state.intents = restore::adoptions(input);
+    } else if is_informed {
         if let Some(intents) = restore::next(input, &state, seed) {
             return PoolState { intents, ..state };
         }
@@ -243,11 +270,8 @@ fn is_outstanding(input: &PoolInput, intent: &Intent) -> bool {
                 .is_none_or(|(failure_domain, now)| now.failure_domains.contains(failure_domain));
             let is_needed =
                 if *spare { spares::usable(input).len() < input.pool.spec.wanted_spares() } else { is_short(input) };
-            find(name).is_none()
-                && !input.is_ending
-                && input.target.is_ok()
-                && is_placed
-                && (is_needed || restore::awaits(input, name))
+            let is_wanted = !input.is_ending && input.target.is_ok() && is_placed && is_needed;
+            find(name).is_none() && (is_wanted || restore::awaits(input, name))
         }
         Intent::Promote { name } => find(name).is_some_and(|found| found.spec.is_spare && !found.is_deleting()),
         Intent::Disrupt { name, generation, .. } => {

@@ -1,7 +1,7 @@
 //! Repairing a node that stays not Ready, by rising steps.
 
 use super::{Member, PoolInput, budget, scale};
-use crate::node;
+use crate::{machine, node};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
@@ -17,8 +17,7 @@ const MEMORY: SignedDuration = SignedDuration::from_mins(30);
 const GOING_BACK: SignedDuration = SignedDuration::from_mins(5);
 
 fn is_dead(member: &Member) -> bool {
-    let is_in_maintenance =
-        member.machine.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Maintenance");
+    let is_in_maintenance = condition::find(member.machine.conditions(), machine::IN_MAINTENANCE).is_some();
     member.has_joined() && !is_in_maintenance && !member.node.is_some_and(node::is_ready)
 }
 

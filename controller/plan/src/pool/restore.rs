@@ -1,44 +1,74 @@
-//! A pool that is back from a backup: it takes back its strays, and no node out of service on the word of an old spec.
+//! A pool that is back from a backup. It adopts the Nodes that the backup lacked, and takes no node out of service on the
+//! word of an old spec.
 
 use super::{Member, PoolInput, scale};
 use crate::unadopted::UnadoptedNode;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
+use winpool_api::WindowsNodePool;
 use winpool_api::keys::RETRY;
+use winpool_api::platform::PlatformKind;
 use winpool_api::state::{Intent, PoolState, Restored};
 use winpool_model::{Reason, StatusMessage, condition};
 
 /// How long the rest of a backup is waited for. A machine's own record says more than can be found out again.
 const SETTLING: SignedDuration = SignedDuration::from_secs(30);
 
-fn has_settled(input: &PoolInput) -> bool {
-    input.pool.creation_timestamp().is_none_or(|created| input.now.duration_since(created.0) >= SETTLING)
+/// For how long after it has resumed a pool reckons with VMs that no machine has recorded.
+const AFTERMATH: SignedDuration = SignedDuration::from_hours(1);
+
+pub fn has_settled(pool: &WindowsNodePool, now: Timestamp) -> bool {
+    pool.creation_timestamp().is_none_or(|created| now.duration_since(created.0) >= SETTLING)
 }
 
-fn without_machine<'a>(input: &'a PoolInput) -> impl Iterator<Item = &'a UnadoptedNode> {
-    let is_missing =
-        |unadopted: &&UnadoptedNode| input.everyone().all(|member| member.machine.name_any() != unadopted.name);
-    input.cluster.unadopted.iter().filter(|unadopted| unadopted.is_ready).filter(is_missing)
+fn has_other_uid(pool: &WindowsNodePool, state: &PoolState) -> bool {
+    state.pool_uid.is_some() && state.pool_uid != pool.metadata.uid
+}
+
+/// Whether there may be VMs that the pool's records know nothing of.
+pub fn is_restored(pool: &WindowsNodePool, state: &PoolState) -> bool {
+    has_other_uid(pool, state) || state.restored.is_some() || state.restored_at.is_some()
+}
+
+pub fn without_machine<'a>(input: &'a PoolInput) -> impl Iterator<Item = &'a UnadoptedNode> {
+    let is_missing = |found: &&UnadoptedNode| input.everyone().all(|member| member.machine.name_any() != found.name);
+    input.cluster.unadopted.iter().filter(|found| found.is_adoptable()).filter(is_missing)
+}
+
+/// A machine of a VM is made from the pool's template.
+fn can_adopt(input: &PoolInput) -> bool {
+    input.target.is_ok() || (input.is_ending && input.pool.spec.platform.kind == PlatformKind::BareMetal)
 }
 
 pub fn awaits(input: &PoolInput, name: &str) -> bool {
-    without_machine(input).any(|unadopted| unadopted.name == name)
+    can_adopt(input) && without_machine(input).any(|found| found.name == name)
 }
 
-/// A pool that comes back from Git has no ledger, and shows as restored by its strays.
+/// A pool that comes back from Git has no record, and shows as restored by its unadopted Nodes.
 pub fn remember(input: &PoolInput, state: &mut PoolState) {
-    let now = Restored { generation: input.pool.metadata.generation, retry: input.pool.retry().map(String::from) };
-    let is_new_object = match &state.uid {
-        Some(uid) => input.pool.metadata.uid.as_ref() != Some(uid),
-        None => !input.cluster.unadopted.is_empty(),
-    };
+    let is_from_git = state.pool_uid.is_none() && !input.cluster.unadopted.is_empty();
+    let is_new_object = is_from_git || has_other_uid(input.pool, state);
     if is_new_object || input.target.is_ok() {
-        state.uid = input.pool.uid();
+        state.pool_uid = input.pool.uid();
     }
-    state.restored = (is_new_object || state.restored.as_ref() == Some(&now)).then_some(now).filter(|_| !agrees(input));
+    if is_new_object {
+        // What was about to happen at the time of the backup may be wrong by now.
+        state.intents.retain(|intent| matches!(intent, Intent::Create { .. }));
+    }
+    let current = Restored { generation: input.pool.metadata.generation, retry: input.pool.retry().map(String::from) };
+    let is_unconfirmed = is_new_object || state.restored.as_ref() == Some(&current);
+    let was_held = state.restored.is_some();
+    state.restored = (is_unconfirmed && !agrees(input)).then_some(current);
     if state.restored.is_some() {
         // Autoscaling starts again from the nodes that there are.
         state.autoscaled = None;
+    }
+    if is_new_object || (was_held && state.restored.is_none()) {
+        state.restored_at = Some(input.now);
+    }
+    // By then the sweep has had its time, unless it could not run.
+    if state.restored.is_none() && input.can_grow() {
+        state.restored_at = state.restored_at.filter(|at| input.now.duration_since(*at) < AFTERMATH);
     }
 }
 
@@ -48,9 +78,9 @@ fn agrees(input: &PoolInput) -> bool {
         true => condition::find(member.machine.conditions(), "Settled").is_some() || member.needs_attention(),
         false => member.node.is_none(),
     };
-    has_settled(input)
+    has_settled(input.pool, input.now)
         && input.target.is_ok()
-        && input.cluster.unadopted.iter().all(|unadopted| !unadopted.is_ready)
+        && input.cluster.unadopted.iter().all(|unadopted| !unadopted.is_adoptable())
         && input.staying_with_spares().all(is_known)
         && difference(input).is_none()
 }
@@ -77,22 +107,29 @@ pub fn hold(input: &PoolInput) -> Option<StatusMessage> {
     )))
 }
 
-/// `None` if the pool is free to go on as usual.
-pub fn next(input: &PoolInput, state: &PoolState, seed: u64) -> Option<Vec<Intent>> {
-    let recreate = |unadopted: &UnadoptedNode| Intent::Create {
-        name: unadopted.name.clone(),
-        nonce: unadopted.nonce.clone(),
+/// The creations of machines for the pool's unadopted Nodes, under the names that they were joined with.
+pub fn adoptions(input: &PoolInput) -> Vec<Intent> {
+    if !has_settled(input.pool, input.now) || !can_adopt(input) {
+        return vec![];
+    }
+    let create = |found: &UnadoptedNode| Intent::Create {
+        name: found.name.clone(),
+        nonce: found.nonce.clone(),
         failure_domain: None,
         spare: false,
         host: None,
     };
-    let unadopted: Vec<_> = without_machine(input).take(scale::MAX_PENDING).map(recreate).collect();
-    match (unadopted.is_empty(), state.restored.is_some()) {
-        (true, false) => None,
-        _ if !has_settled(input) || input.target.is_err() => Some(vec![]),
-        (true, true) => {
-            Some(scale::create(input, input.pool.spec.wanted().saturating_sub(input.staying().count()), seed))
-        }
-        (false, _) => Some(unadopted),
+    without_machine(input).take(scale::MAX_PENDING).map(create).collect()
+}
+
+/// `None` if the pool is free to go on as usual.
+pub fn next(input: &PoolInput, state: &PoolState, seed: u64) -> Option<Vec<Intent>> {
+    if without_machine(input).next().is_some() {
+        return Some(adoptions(input));
     }
+    state.restored.as_ref()?;
+    if !has_settled(input.pool, input.now) || input.target.is_err() {
+        return Some(vec![]);
+    }
+    Some(scale::create(input, input.pool.spec.wanted().saturating_sub(input.staying().count()), seed))
 }

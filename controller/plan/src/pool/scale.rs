@@ -124,6 +124,7 @@ pub fn new_machine(
         ..Default::default()
     };
     let mut machine = WindowsMachine::new(name, spec);
+    machine.metadata.namespace = pool.namespace();
     machine.labels_mut().insert(POOL_LABEL.into(), pool.name_any());
     machine.finalizers_mut().push(FINALIZER.into());
     machine
@@ -150,9 +151,14 @@ pub fn worth(input: &PoolInput, member: &Member) -> impl Ord + use<> {
 
 /// It fits a computer name and every cloud: 15 characters, a letter first, and no dot.
 pub fn machine_name(pool: &str, random: u64) -> String {
+    format!("{}-{}", name_stem(pool), letters(random, 5))
+}
+
+/// What the names of a pool's machines begin with.
+pub fn name_stem(pool: &str) -> String {
     let lead = if pool.starts_with(|first: char| first.is_ascii_digit()) { "w" } else { "" };
     let stem: String = format!("{lead}{}", pool.replace('.', "-")).chars().take(9).collect();
-    format!("{}-{}", stem.trim_end_matches('-'), letters(random, 5))
+    stem.trim_end_matches('-').into()
 }
 
 fn letters(random: u64, count: u32) -> String {

@@ -23,7 +23,11 @@ pub fn status(input: &PoolInput) -> PoolStatus {
 
     let mut conditions = Conditions::new(&previous.conditions, input.pool.metadata.generation, input.now);
     conditions.set_unless("Ready", awaited(input).as_ref());
-    conditions.set_unless("AllMachinesReady", foremost(input.members, &["Reachable", "Ready"]).as_ref());
+    if input.are_nodes_known {
+        conditions.set_unless("AllMachinesReady", foremost(input.members, &["Reachable", "Ready"]).as_ref());
+    } else {
+        conditions.set("AllMachinesReady", None, &Reason::WaitingForCluster.message("The Nodes cannot be read."));
+    }
     set_health(input, &mut conditions);
     set_rollout(input, &mut conditions);
     set_validity(input, &mut conditions);
@@ -39,7 +43,8 @@ pub fn status(input: &PoolInput) -> PoolStatus {
             .for_each(|kind| conditions.keep(kind)),
     }
     set_monitoring(input, &mut conditions);
-    conditions.set_unless("ReconciliationActive", input.is_paused.then(|| paused(input)).as_ref());
+    let inactive = input.is_paused.then(|| paused(input)).or(input.cluster.stale.clone());
+    conditions.set_unless("ReconciliationActive", inactive.as_ref());
     set_automation(input, &mut conditions);
 
     PoolStatus {
@@ -115,14 +120,19 @@ fn unpatched(input: &PoolInput) -> Option<StatusMessage> {
 fn awaited(input: &PoolInput) -> Option<StatusMessage> {
     let wanted = input.pool.spec.wanted();
     if input.pool.metadata.deletion_timestamp.is_some() {
+        let obstacle =
+            input.target.err().filter(|_| input.everyone().next().is_none() || !input.are_nodes_known).cloned();
         let removing =
             Reason::Cleaning.message(format!("Removing the pool's machines: {} left.", input.everyone().count()));
-        return Some(foremost(input.members, &["Ready"]).unwrap_or(removing));
+        return Some(foremost(input.members, &["Ready"]).or(obstacle).unwrap_or(removing));
     }
     let build = match input.target {
         Ok((build, _)) => build,
         Err(obstacle) => return Some(obstacle.clone()),
     };
+    if let Some(found) = restore::without_machine(input).next() {
+        return Some(Reason::Provisioning.message(format!("Taking back the Node {}.", found.node.name)));
+    }
     let is_done = |member: &&Member| {
         member.is_serving()
             && !member.needs_attention()
@@ -135,7 +145,7 @@ fn awaited(input: &PoolInput) -> Option<StatusMessage> {
         let downloading = input.cluster.held_back.clone().filter(|cause| !cause.reason.needs_attention());
         return replacement_needed(input).or(downloading);
     }
-    if let Some(hold) = restore::hold(input) {
+    if let Some(hold) = restore::hold(input).or(input.cluster.stale.clone()) {
         return Some(hold);
     }
     if let Some(halt) = input.state.halt.as_ref().filter(|_| undone.iter().any(|member| !input.is_current(member))) {

@@ -58,11 +58,12 @@ impl World {
             target: self.obstacle.as_ref().map_or(Ok((&build("new"), &release)), Err),
             template: template.as_ref(),
             tags: &[],
+            vms: None,
             advice: None,
             monitoring: None,
             are_nodes_known: self.are_nodes_known,
             is_paused: self.pool.spec.paused_until.is_some(),
-            is_ending: false,
+            is_ending: self.pool.metadata.deletion_timestamp.is_some(),
             now: at(self.now),
         })
     }
@@ -129,6 +130,15 @@ fn scaling_down_takes_the_marked_then_the_unready_then_the_outdated() {
     world.set_node_ready(2, false);
     world.machines[3].0.annotations_mut().insert(keys::DELETE_FIRST.into(), String::new());
     assert_eq!(world.plan(), ["delete m3", "delete m2", "delete m1"]);
+}
+
+#[test]
+fn nothing_starts_on_stale_facts_and_a_pool_at_rest_stays_ready() {
+    let mut world = World::of(json!({"replicas": 1}), &["new"]);
+    world.cluster.stale = Some(Reason::RequestFailed.message(""));
+    assert_eq!(world.ready().reason, Reason::AsExpected);
+    world.pool.spec.replicas = Some(0);
+    assert!(world.plan().is_empty() && world.ready().reason == Reason::RequestFailed);
 }
 
 #[test]

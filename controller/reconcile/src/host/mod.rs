@@ -1,118 +1,179 @@
-//! Reconciles a `WindowsHost`.
+//! The host controller. It keeps a `WindowsHost`'s record, inspects the host while it is free, and cleans what a machine
+//! had to leave on it.
 
-mod hold;
+mod act;
+mod holds;
 mod power;
 mod rekey;
 
-pub use hold::Holds;
-pub use power::Reading as PowerReading;
-
-use crate::context::Context;
+use crate::cluster::Clusters;
+use crate::driver::{Controller, Requeue};
 use crate::error::Error;
-use crate::link::{Link, Request};
-use crate::objects::{self, Key};
-use crate::queue::{reference, within};
-use futures::future::ready;
-use jiff::Timestamp;
+use crate::records;
+use crate::services::Services;
+use act::{Act, Progress};
+use holds::SecretHolds;
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use parking_lot::Mutex;
+use power::{PowerManager, PowerReading};
 use std::sync::Arc;
 use std::time::Duration;
-use winpool_api::host::AVAILABLE;
-use winpool_api::host::Power;
-use winpool_api::{WindowsHost, WindowsMachine, keys};
-use winpool_model::facts::Verb;
-use winpool_plan::host::{self as plan, HostInput, Step};
-use winpool_plan::machine::Cluster;
-use winpool_windows::call::Call;
+use winpool_api::WindowsMachine;
+use winpool_api::host::{AVAILABLE, Power};
+use winpool_host::HostClientSlot;
+use winpool_model::host::Host;
+use winpool_observe::host::{NodeLookup, claimant, dependents};
+use winpool_observe::pool::ResolvedPool;
+use winpool_plan::host::{self as plan, HostInput};
+use winpool_plan::record::RetryValues;
+use winpool_runtime::{Key, Registry, RegistryReader};
 
 const RESYNC: Duration = Duration::from_secs(15);
-/// For a host in a machine's care, whose every change wakes it.
+/// For a host in a machine's care, whose every change enqueues it.
 const AT_REST: Duration = Duration::from_secs(120);
 
-pub async fn reconcile(host: Arc<WindowsHost>, context: Arc<Context>) -> Result<Duration, Error> {
-    let (key, api) = (Key::of(&*host), context.api_beside(&*host));
-    if hold::sync(&context, &host).await? || (!host.is_held() && host.metadata.deletion_timestamp.is_some()) {
-        return Ok(RESYNC);
-    }
-    let annotate = async |annotations: Value| {
-        objects::patch(&api, &*host, json!({"metadata": {"annotations": annotations}})).await
-    };
-
-    let claimant = claimant(&context, &host).await?;
-    let power = power::manage(&context, &host, claimant.as_deref()).await?;
-    let is_off = power == Some(Ok(Power::Off));
-
-    let (uid, generation, secret) = (host.uid(), host.metadata.generation, host.login_secret());
-    let premise = format!("{uid:?} {generation:?} {secret} {is_off} {:?} {}", host.claimed_by(), host.needs_cleaning());
-    let link = Link::of(&context.host_links, key.clone(), premise.clone());
-    let (seen, noted) = (link.seen(), host.annotations());
-    if seen.host_key.is_some()
-        && (seen.host_key.as_ref() != noted.get(keys::HOST_KEY) || !noted.contains_key(keys::LOGIN_SECRET))
-    {
-        annotate(json!({keys::HOST_KEY: seen.host_key, keys::LOGIN_SECRET: secret})).await?;
-        return Ok(RESYNC);
-    }
-    let rekeying = rekey::advance(&context, &host, &link, premise).await?;
-
-    let leftovers = host.leftovers();
-    let sight = leftovers.as_ref().map(|leftovers| context.sight(Key::beside(&*host, &leftovers.cluster_name)));
-    let guest = match (&leftovers, &sight) {
-        (Some(leftovers), Some(Some(sight))) => sight.guest_of(&leftovers.infra_id),
-        (Some(_), _) => return Ok(RESYNC),
-        (None, _) => None,
-    };
-    let node_with_same_name = match (guest, &leftovers) {
-        (Some(Ok(guest)), Some(leftovers)) => guest.nodes().get_opt(&leftovers.node.name).await?,
-        _ => None,
-    };
-    let up = |_| Cluster::Up { node_with_same_name: node_with_same_name.as_ref(), pods: None };
-    let view = HostInput {
-        host: &host,
-        claimant: claimant.as_deref(),
-        cluster: guest.map_or(Cluster::Gone, |guest| guest.map_or_else(Cluster::Unknown, up)),
-        last_call: &seen.last_call,
-        power: power.as_ref().map(|power| power.as_ref().copied()),
-        now: Timestamp::now(),
-    };
-
-    let (step, obstacle) = plan::next(&view);
-    let start = |verb, owner| {
-        let prepare = ready(Ok(Call::new(verb, owner).into()));
-        let (request, key) = (
-            Request {
-                verb,
-                seen: &seen,
-                namespace: key.namespace.clone(),
-                login: winpool_model::host::login(&host),
-                prepare,
-            },
-            key.clone(),
-        );
-        link.start(&context, request, move |context| context.queues.hosts.wake(&key));
-    };
-    match (step, guest, &node_with_same_name) {
-        (Step::Inspect, ..) => start(Verb::Inspect, String::new()),
-        (Step::Clean(owner), ..) => start(Verb::Remove, owner),
-        (Step::DeleteNode, Some(Ok(guest)), Some(node)) => {
-            objects::delete(&guest.nodes(), node).await?;
-            context.queues.hosts.wake(&key);
-        }
-        (Step::Forget(annotation), ..) => drop(annotate(json!({annotation: null})).await?),
-        (Step::Wait | Step::DeleteNode, ..) => {}
-    }
-    let status = plan::status(&view, obstacle.as_ref(), rekeying.as_ref());
-    context.write_status(&*host, host.status.as_ref(), &status).await?;
-    context.announce_change(&*host, AVAILABLE, host.conditions(), &status.conditions).await;
-    let is_at_rest = claimant.is_some() && power.is_none() && rekeying.is_none();
-    Ok(if is_at_rest { within(AT_REST) } else { RESYNC })
+pub struct HostController {
+    services: Arc<Services>,
+    clusters: Clusters,
+    pools: RegistryReader<ResolvedPool>,
+    entries: Registry<Entry>,
+    holds: SecretHolds,
 }
 
-/// That there is none is taken only from the API server.
-async fn claimant(context: &Context, host: &WindowsHost) -> kube::Result<Option<Arc<WindowsMachine>>> {
-    let Some(name) = host.claimed_by().filter(|name| !name.is_empty()) else { return Ok(None) };
-    match context.stores.machines.get(&reference(&Key::beside(host, name))) {
-        Some(machine) => Ok(Some(machine)),
-        None => Ok(context.api_beside(host).get_opt(name).await?.map(Arc::new)),
+/// What is kept from one reconcile of a host to the next.
+#[derive(Default)]
+struct Entry {
+    client: HostClientSlot<CacheKey>,
+    /// Logs in with a new Secret, while that is being proven.
+    proving_client: HostClientSlot<CacheKey>,
+    power: Mutex<Option<Box<PowerReading>>>,
+    retry_values: Mutex<RetryValues>,
+}
+
+/// What was known of a host says nothing of it once any of these has changed.
+#[derive(Clone, PartialEq)]
+struct CacheKey {
+    uid: Option<String>,
+    generation: Option<i64>,
+    login_secret: String,
+    claimed_by: Option<String>,
+    needs_cleaning: bool,
+    is_off: bool,
+}
+
+impl HostController {
+    pub fn new(services: Arc<Services>, clusters: Clusters, pools: RegistryReader<ResolvedPool>) -> Self {
+        Self { services, clusters, pools, entries: Registry::default(), holds: SecretHolds::default() }
+    }
+
+    async fn forget(&self, key: &Key) -> Result<Requeue, Error> {
+        self.entries.remove(key);
+        let services = &self.services;
+        let Some(record) = services.cache().host_records.get(key) else { return Ok(None) };
+        let is_held =
+            records::release_orphan(&services.writer, &record, !dependents(&services.observer, key).is_empty()).await?;
+        Ok(is_held.then_some(RESYNC))
+    }
+
+    /// The pool of a machine that has the host may ask for the host's record to be rebuilt too.
+    fn retry_values(&self, host: &Host, dependents: &[Arc<WindowsMachine>]) -> RetryValues {
+        let pools = dependents
+            .iter()
+            .filter_map(|machine| self.services.cache().pools.get(&Key::beside(&**machine, &machine.spec.pool_name)));
+        pools.fold(RetryValues::default().with(&**host), |values, pool| values.with(&*pool))
+    }
+
+    /// `None` until the cluster of the host's leftovers has been observed, which enqueues the host.
+    async fn leftover_node(&self, host: &Host) -> Result<Option<NodeLookup>, Error> {
+        let Some(leftovers) = host.leftovers() else { return Ok(Some(NodeLookup::ClusterGone)) };
+        let cluster = Key::beside(&**host, &leftovers.cluster_name);
+        let Some(snapshot) = self.clusters.snapshot(&cluster) else {
+            self.services.queues.clusters.enqueue(&cluster);
+            return Ok(None);
+        };
+        Ok(Some(NodeLookup::live(&snapshot, &leftovers.infra_id, &leftovers.node.name).await?))
+    }
+
+    async fn reconcile_host(&self, host: &Host, entry: &Entry) -> Result<Duration, Error> {
+        let (services, key) = (&self.services, Key::of(&**host));
+        let (claimant, dependents) = (claimant(&services.observer, host).await?, dependents(&services.observer, &key));
+        let is_in_use = host.fault(!dependents.is_empty()).is_none() && (host.is_held() || !host.is_deleting());
+        let manager = PowerManager {
+            services,
+            clusters: &self.clusters,
+            pools: &self.pools,
+            host,
+            claimant: claimant.as_deref(),
+        };
+        let power = if is_in_use { manager.manage(&entry.power).await? } else { None };
+        let Some(node) = self.leftover_node(host).await? else { return Ok(RESYNC) };
+
+        let cache_key = CacheKey {
+            uid: host.uid(),
+            generation: host.metadata.generation,
+            login_secret: host.login_secret().clone(),
+            claimed_by: host.claimed_by().map(String::from),
+            needs_cleaning: host.needs_cleaning(),
+            is_off: power == Some(Ok(Power::Off)),
+        };
+        let client = entry.client.client_for(cache_key.clone(), &services.hosts);
+        let (seen, retry_values) = (client.seen(), self.retry_values(host, &dependents));
+        let input = HostInput {
+            host,
+            claimant: claimant.as_deref(),
+            dependents: &dependents.iter().map(Arc::as_ref).collect::<Vec<_>>(),
+            cluster: node.as_input(),
+            last_call: &seen.last_call,
+            shown_host_key: seen.host_key.as_deref(),
+            power: power.as_ref().map(|power| power.as_ref().copied()),
+            is_retry_requested: retry_values.has_request_since(&entry.retry_values.lock()),
+            now: services.now(),
+        };
+        let decision = plan::next(&input);
+
+        let act = Act {
+            services,
+            clusters: &self.clusters,
+            holds: &self.holds,
+            host,
+            client: &client,
+            seen: &seen,
+            node: &node,
+        };
+        let progress = act.act(decision.step).await?;
+        *entry.retry_values.lock() = retry_values;
+        if progress == Progress::Written {
+            return Ok(RESYNC);
+        }
+        let rekeying = if is_in_use && host.login_secret() != &host.spec.credentials_secret.name.0 {
+            rekey::advance(services, host, &client, &entry.proving_client.client_for(cache_key, &services.hosts))
+                .await?
+        } else {
+            entry.proving_client.clear();
+            None
+        };
+        if host.is_deleting() && !host.has_finalizer() {
+            return Ok(RESYNC);
+        }
+        let status = plan::status(&input, decision.obstacle.as_ref(), rekeying.as_ref());
+        services.writer.write_status(&**host, host.status.as_ref(), &status).await?;
+        services.events.publish_change(&**host, AVAILABLE, host.conditions(), &status.conditions).await;
+        let is_at_rest = claimant.is_some() && power.is_none() && rekeying.is_none();
+        Ok(if is_at_rest { services.observer.random.jitter(AT_REST) } else { RESYNC })
+    }
+}
+
+impl Controller for HostController {
+    const KIND: &str = "WindowsHost";
+
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        let Some(host) = self.services.cache().host(key) else { return self.forget(key).await };
+        self.reconcile_host(&host, &self.entries.get_or_insert_with(key, Entry::default)).await.map(Some)
+    }
+
+    /// A BMC may hang by itself, and hosts with leftovers hang with their cluster.
+    fn group(&self, key: &Key) -> Option<Key> {
+        let host = self.services.cache().host(key).filter(|host| host.spec.bmc.is_none())?;
+        Some(key.sibling(host.leftovers().map_or("", |leftovers| &leftovers.cluster_name)))
     }
 }

@@ -1,68 +1,70 @@
 //! Moves a host from the Secret in use to the one in its spec.
 
-use crate::context::Context;
-use crate::link::{Link, Request};
-use crate::objects::{self, Key};
-use crate::ssh_keys;
-use crate::visit::Errand;
-use serde_json::json;
+use super::act::start_call;
+use crate::error::Error;
+use crate::records;
+use crate::services::Services;
+use futures::FutureExt;
+use kube::ResourceExt;
 use std::sync::Arc;
-use winpool_api::{WindowsHost, keys};
+use winpool_host::{HostClient, HostRequest};
 use winpool_model::facts::{Login, Verb};
+use winpool_model::host::Host;
 use winpool_model::{Reason, StatusMessage};
+use winpool_observe::{Sources, credentials};
 use winpool_plan::host::{rekey, rekeying};
+use winpool_plan::record::RecordStep;
 use winpool_ssh::Credential;
 use winpool_windows::call::Call;
 
-/// Why the spec's Secret is not in use yet, unless it is.
+/// Why the spec's Secret is not in use yet, unless it now is. Each client logs in with one of the two Secrets.
 pub async fn advance(
-    context: &Arc<Context>,
-    host: &WindowsHost,
-    old_link: &Arc<Link>,
-    premise: String,
-) -> kube::Result<Option<StatusMessage>> {
-    let (key, old, new) = (Key::of(host), host.login_secret(), &host.spec.credentials_secret.name.0);
-    if old == new {
-        context.proving_links.lock().remove(&key);
-        return Ok(None);
-    }
-    let new_link = Link::of(&context.proving_links, key.clone(), premise);
-    let (old_seen, new_seen) = (old_link.seen(), new_link.seen());
-    let steps = rekey(&old_seen.last_call, &new_seen.last_call, jiff::Timestamp::now());
+    services: &Arc<Services>,
+    host: &Host,
+    old_client: &Arc<HostClient>,
+    new_client: &Arc<HostClient>,
+) -> Result<Option<StatusMessage>, Error> {
+    let (old, new) = (host.login_secret(), &host.spec.credentials_secret.name.0);
+    let (old_seen, new_seen) = (old_client.seen(), new_client.seen());
+    let steps = rekey(&old_seen.last_call, &new_seen.last_call, services.now());
     if steps.is_done {
-        objects::patch(
-            &context.api_beside(host),
-            host,
-            json!({"metadata": {"annotations": {keys::LOGIN_SECRET: new}}}),
-        )
-        .await?;
-        return Ok(None);
+        let proven = host.edited(|state| state.login_secret = Some(new.clone()));
+        return records::act(&services.writer, host, RecordStep::Save(proven)).await.map(|_| None);
     }
-    for (is_due, link, seen, secret) in
-        [(steps.install, old_link, &old_seen, old), (steps.prove, &new_link, &new_seen, new)]
-    {
-        let prepare = authorization(context.clone(), Key::beside(host, new), (secret == new).then(|| old.clone()));
-        let (login, namespace, key) =
-            (Login { secret: secret.clone(), ..winpool_model::host::login(host) }, key.namespace.clone(), key.clone());
-        if is_due {
-            link.start(context, Request { verb: Verb::Authorize, seen, namespace, login, prepare }, move |context| {
-                context.queues.hosts.wake(&key)
-            });
-        }
+    let sources = services.observer.sources(&host.namespace().unwrap_or_default());
+    if steps.install {
+        let prepare = authorization(sources.clone(), new.clone(), None).boxed();
+        start_call(services, host, old_client, &old_seen, host.login(), Verb::Authorize, prepare);
+    }
+    if steps.prove {
+        let prepare = authorization(sources, new.clone(), Some(old.clone())).boxed();
+        start_call(
+            services,
+            host,
+            new_client,
+            &new_seen,
+            Login { secret: new.clone(), ..host.login() },
+            Verb::Authorize,
+            prepare,
+        );
     }
     Ok(Some(rekeying(old, &new_seen.last_call)))
 }
 
-async fn authorization(context: Arc<Context>, new: Key, to_drop: Option<String>) -> Result<Errand, StatusMessage> {
+async fn authorization(
+    sources: Sources,
+    new_secret: String,
+    secret_to_drop: Option<String>,
+) -> Result<HostRequest, StatusMessage> {
     let mut call = Call::new(Verb::Authorize, String::new());
-    if let Credential::Key(key) = ssh_keys::credential(&context, &new.namespace, &new.name).await? {
+    if let Credential::Key(key) = credentials::credential(&sources, &new_secret).await? {
         call.arguments.new_key = Some(key.public_line());
     }
-    if let Some(old) = to_drop {
+    if let Some(old) = secret_to_drop {
         // An old Secret that is gone, or holds a password, names no key to drop.
-        let old_key = match ssh_keys::read(&context, &new.namespace, &old).await {
-            Err(note) if note.reason == Reason::RequestFailed => return Err(note),
-            read => read.ok().map(|key| key.public_line()),
+        let old_key = match credentials::public_key(&sources, &old).await {
+            Err(why) if why.reason == Reason::RequestFailed => return Err(why),
+            read => read.ok(),
         };
         call.arguments.old_key = old_key.filter(|old| Some(old) != call.arguments.new_key.as_ref());
     }

@@ -1,16 +1,16 @@
 //! A machine's own accounts in the hosted cluster: one to join with, and on Azure one for cloud-node-manager.
 
-use crate::error::{unless_exists, unless_gone};
 use jiff::SignedDuration;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject};
-use kube::api::{DeleteParams, ObjectMeta, PostParams};
-use kube::{Api, Client};
+use kube::Api;
+use kube::api::{ObjectMeta, PostParams};
 use std::time::Duration;
 use winpool_api::machine::BOOTSTRAP_NAMESPACE;
 use winpool_api::platform::PlatformKind;
 use winpool_api::{WindowsMachine, keys};
+use winpool_runtime::{Key, Writer};
 
 /// The join's own limit starts only after the reboot for the Containers feature.
 const REBOOT_ALLOWANCE: SignedDuration = SignedDuration::from_mins(30);
@@ -18,59 +18,62 @@ const LONGEST_LIFE: SignedDuration = SignedDuration::from_hours(24);
 const TOKEN_POLLS: usize = 40;
 const TOKEN_PAUSE: Duration = Duration::from_millis(250);
 
-fn accounts(client: &Client) -> Api<ServiceAccount> {
-    Api::namespaced(client.clone(), BOOTSTRAP_NAMESPACE)
-}
-
 fn metadata(machine: &WindowsMachine, name: &str) -> ObjectMeta {
     let labels = [(keys::POOL_LABEL.into(), machine.spec.pool_name.clone())].into();
     ObjectMeta { name: Some(name.into()), labels: Some(labels), ..Default::default() }
 }
 
-async fn create(client: &Client, machine: &WindowsMachine, name: &str, role: &str) -> kube::Result<()> {
-    let account = ServiceAccount { metadata: metadata(machine, name), ..Default::default() };
-    unless_exists(accounts(client).create(&PostParams::default(), &account).await)?;
+fn namespaced(metadata: ObjectMeta) -> ObjectMeta {
+    ObjectMeta { namespace: Some(BOOTSTRAP_NAMESPACE.into()), ..metadata }
+}
+
+async fn create(hosted: &Writer, machine: &WindowsMachine, name: &str, role: &str) -> kube::Result<()> {
+    let account = ServiceAccount { metadata: namespaced(metadata(machine, name)), ..Default::default() };
+    hosted.create_if_absent(&account, "created an account for the machine").await?;
     let subject = Subject {
         kind: "ServiceAccount".into(),
         name: name.into(),
         namespace: Some(BOOTSTRAP_NAMESPACE.into()),
         api_group: None,
     };
-    bind(client, account.metadata, subject, role).await
+    bind(hosted, metadata(machine, name), subject, role).await
 }
 
-async fn bind(client: &Client, metadata: ObjectMeta, subject: Subject, role: &str) -> kube::Result<()> {
+async fn bind(hosted: &Writer, metadata: ObjectMeta, subject: Subject, role: &str) -> kube::Result<()> {
     let role_ref =
         RoleRef { kind: "ClusterRole".into(), name: role.into(), api_group: "rbac.authorization.k8s.io".into() };
     let binding = ClusterRoleBinding { metadata, role_ref, subjects: Some(vec![subject]) };
-    unless_exists(Api::all(client.clone()).create(&PostParams::default(), &binding).await)
+    hosted.create_if_absent(&binding, "granted the machine a role").await
 }
 
 /// Deleting an account voids its tokens, and takes its token Secret along.
-async fn delete(client: &Client, name: &str) -> kube::Result<()> {
-    unless_gone(Api::<ClusterRoleBinding>::all(client.clone()).delete(name, &DeleteParams::default()).await)?;
-    unless_gone(accounts(client).delete(name, &DeleteParams::default()).await)
+async fn delete(hosted: &Writer, name: &str) -> kube::Result<()> {
+    hosted.delete_by_key::<ClusterRoleBinding>(&Key::global(name), "revoked a role of the machine").await?;
+    hosted
+        .delete_by_key::<ServiceAccount>(&Key::new(BOOTSTRAP_NAMESPACE, name), "deleted an account of the machine")
+        .await
 }
 
 /// A token that may ask for a certificate, and do nothing else.
 pub async fn grant_bootstrap(
-    client: &Client,
+    hosted: &Writer,
     machine: &WindowsMachine,
     join_limit: SignedDuration,
 ) -> kube::Result<String> {
     let name = machine.bootstrap_account();
-    create(client, machine, &name, "system:node-bootstrapper").await?;
+    create(hosted, machine, &name, "system:node-bootstrapper").await?;
     let life = (join_limit + REBOOT_ALLOWANCE).min(LONGEST_LIFE);
     let request = TokenRequest {
         spec: TokenRequestSpec { expiration_seconds: Some(life.as_secs()), ..Default::default() },
         ..Default::default()
     };
-    let granted = accounts(client).create_token_request(&name, &PostParams::default(), &request).await?;
+    let accounts = Api::<ServiceAccount>::namespaced(hosted.client(), BOOTSTRAP_NAMESPACE);
+    let granted = accounts.create_token_request(&name, &PostParams::default(), &request).await?;
     Ok(granted.status.map(|status| status.token).unwrap_or_default())
 }
 
-pub async fn revoke_bootstrap(client: &Client, machine: &WindowsMachine) -> kube::Result<()> {
-    delete(client, &machine.bootstrap_account()).await
+pub async fn revoke_bootstrap(hosted: &Writer, machine: &WindowsMachine) -> kube::Result<()> {
+    delete(hosted, &machine.bootstrap_account()).await
 }
 
 fn proxy_binding(machine: &WindowsMachine) -> String {
@@ -78,10 +81,10 @@ fn proxy_binding(machine: &WindowsMachine) -> String {
 }
 
 /// kube-proxy and flanneld use the kubelet's certificate, which only OpenShift lets read EndpointSlices and all Nodes.
-pub async fn grant_proxy(client: &Client, machine: &WindowsMachine) -> kube::Result<()> {
+pub async fn grant_proxy(hosted: &Writer, machine: &WindowsMachine) -> kube::Result<()> {
     let Some(node) = &machine.spec.node else { return Ok(()) };
     let subject = Subject { kind: "User".into(), name: format!("system:node:{}", node.name), ..Default::default() };
-    bind(client, metadata(machine, &proxy_binding(machine)), subject, "system:node-proxier").await
+    bind(hosted, metadata(machine, &proxy_binding(machine)), subject, "system:node-proxier").await
 }
 
 pub fn node_manager(machine: &WindowsMachine) -> Option<String> {
@@ -90,7 +93,7 @@ pub fn node_manager(machine: &WindowsMachine) -> Option<String> {
 
 /// A kubelet may not lift a taint, so cloud-node-manager gets a token that can read Nodes and change this one. It
 /// lasts as long as the machine. `None` if the cluster has not issued it in time.
-pub async fn grant_node_manager(client: &Client, machine: &WindowsMachine, name: &str) -> kube::Result<Option<String>> {
+pub async fn grant_node_manager(hosted: &Writer, machine: &WindowsMachine, name: &str) -> kube::Result<Option<String>> {
     let words = |words: &[&str]| words.iter().map(ToString::to_string).collect::<Vec<_>>();
     let rule = |resources: &[&str], verbs: &[&str], resource_names| PolicyRule {
         api_groups: Some(words(&[""])),
@@ -105,19 +108,19 @@ pub async fn grant_node_manager(client: &Client, machine: &WindowsMachine, name:
         rule(&["nodes", "nodes/status"], &["patch", "update"], Some(vec![node.name.clone()])),
     ];
     let role = ClusterRole { metadata: metadata(machine, name), rules: Some(rules), aggregation_rule: None };
-    unless_exists(Api::all(client.clone()).create(&PostParams::default(), &role).await)?;
-    create(client, machine, name, name).await?;
+    hosted.create_if_absent(&role, "created a role for cloud-node-manager").await?;
+    create(hosted, machine, name, name).await?;
 
     let annotations = Some([("kubernetes.io/service-account.name".into(), name.into())].into());
     let secret = Secret {
-        metadata: ObjectMeta { annotations, ..role.metadata },
+        metadata: ObjectMeta { annotations, ..namespaced(role.metadata) },
         type_: Some("kubernetes.io/service-account-token".into()),
         ..Default::default()
     };
-    let secrets = Api::namespaced(client.clone(), BOOTSTRAP_NAMESPACE);
-    unless_exists(secrets.create(&PostParams::default(), &secret).await)?;
+    hosted.create_if_absent(&secret, "asked for cloud-node-manager's token").await?;
     for _ in 0..TOKEN_POLLS {
-        if let Some(token) = secrets.get(name).await?.data.and_then(|mut data| data.remove("token")) {
+        let issued = hosted.reader().get::<Secret>(&Key::of(&secret)).await?;
+        if let Some(token) = issued.and_then(|issued| issued.data?.remove("token")) {
             return Ok(String::from_utf8(token.0).ok());
         }
         tokio::time::sleep(TOKEN_PAUSE).await;
@@ -125,11 +128,11 @@ pub async fn grant_node_manager(client: &Client, machine: &WindowsMachine, name:
     Ok(None)
 }
 
-pub async fn revoke_all(client: &Client, machine: &WindowsMachine) -> kube::Result<()> {
+pub async fn revoke_all(hosted: &Writer, machine: &WindowsMachine) -> kube::Result<()> {
     if let Some(name) = node_manager(machine) {
-        delete(client, &name).await?;
-        unless_gone(Api::<ClusterRole>::all(client.clone()).delete(&name, &DeleteParams::default()).await)?;
+        delete(hosted, &name).await?;
+        hosted.delete_by_key::<ClusterRole>(&Key::global(&name), "deleted cloud-node-manager's role").await?;
     }
-    delete(client, &proxy_binding(machine)).await?;
-    revoke_bootstrap(client, machine).await
+    delete(hosted, &proxy_binding(machine)).await?;
+    revoke_bootstrap(hosted, machine).await
 }

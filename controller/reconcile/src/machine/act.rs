@@ -1,131 +1,177 @@
-//! Takes one step of a machine.
+//! All that is written for a machine: one step at a time.
 
-use super::snapshot::Snapshot;
-use super::{accounts, errand, waker};
-use crate::context::Context;
-use crate::error::{Error, unless_gone};
-use crate::link::Request;
-use crate::objects::{self, Key};
-use jiff::Timestamp;
+use super::{accounts, request};
+use crate::error::Error;
+use crate::services::Services;
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::EvictParams;
-use kube::{Api, Client, ResourceExt};
+use kube::Api;
+use kube::api::{DeleteParams, EvictParams, Preconditions};
 use serde_json::{Value, json};
 use std::sync::Arc;
 use winpool_api::WindowsMachine;
+use winpool_api::keys::FINALIZER;
+use winpool_api::state::Leftovers;
+use winpool_host::{CallRequest, HostClient, Seen};
 use winpool_model::facts::Verb;
-use winpool_model::{Reason, StatusMessage};
-use winpool_plan::machine::{self as plan, Step};
-use winpool_provider::Error::{Retryable, Terminal};
+use winpool_model::{ProviderError, Reason, StatusMessage};
+use winpool_observe::credentials;
+use winpool_observe::machine::MachineObservation;
+use winpool_plan::machine::{self as plan, PodRef, ProviderCall, Reaction, Step};
+use winpool_provider::Provider;
+use winpool_runtime::error::{ApiError, unless_gone};
+use winpool_runtime::{Key, Writer};
 use winpool_ssh::{HostKey, UserKey};
 
-pub enum Outcome {
+pub enum Progress {
     /// The next step can be decided at once.
     Done,
     Pending,
-    Refused(StatusMessage),
+    Blocked(StatusMessage),
 }
 
-pub async fn take(context: &Arc<Context>, snapshot: &Snapshot, step: Step) -> Result<Outcome, Error> {
-    let (machine, api) = (&*snapshot.machine, context.api_beside(&*snapshot.machine));
-    let (metrics, platform) = (&context.metrics, machine.spec.platform);
-    let record = async |spec: Value| objects::patch(&api, machine, json!({"spec": spec})).await.map(drop);
-    match (step, snapshot.guest(), snapshot.node_with_same_name.as_deref()) {
-        (Step::Provision, ..) => return provision(context, snapshot).await,
-        (Step::FetchHostKey, ..) => {
-            let Some(factory) = snapshot.provider.factory() else { return Ok(Outcome::Pending) };
-            match metrics
-                .provider_call(platform, "host_key", factory.host_key(machine))
-                .await
-                .and_then(checked_host_key)
-            {
-                Ok(key) => record(json!({"launch": {"hostKey": key}})).await?,
-                // The plan knows whether the wait is still in order.
-                Err(Retryable(wait)) if !wait.reason.needs_attention() => return Ok(Outcome::Pending),
-                Err(other) => return held_up(other),
+pub struct Act<'a> {
+    pub services: &'a Arc<Services>,
+    pub observation: &'a MachineObservation,
+    pub host: Arc<HostClient>,
+    /// What was known of the host when the step was decided.
+    pub seen: Seen,
+    /// Why the cluster's jump host has no pinned key.
+    pub jump_host_failure: Option<StatusMessage>,
+}
+
+impl Act<'_> {
+    /// `purpose` is the step's message.
+    pub async fn act(self, step: Step, purpose: &StatusMessage) -> Result<Progress, Error> {
+        let (machine, why) = (self.machine(), purpose.message.as_str());
+        let hosted = self.observation.request.client().map(|client| self.services.hosted_writer(client));
+        let node = self.observation.node_with_same_name();
+        match step {
+            Step::Rest | Step::Wait => return Ok(Progress::Pending),
+            Step::Provision => return self.provision().await,
+            Step::FetchHostKey => match self.provider()?.host_key(machine).await.and_then(checked_host_key) {
+                Ok(key) => self.record(json!({"launch": {"hostKey": key}}), "pinned the VM's host key").await?,
+                Err(error) => return self.after_failure(ProviderCall::FetchHostKey, error).await,
+            },
+            Step::Retag(tags) => match self.provider()?.retag(machine, &tags).await {
+                Ok(()) => self.record(json!({"launch": {"tags": tags}}), "recorded the VM's tags").await?,
+                Err(error) => return self.after_failure(ProviderCall::Retag, error).await,
+            },
+            Step::Power(change, spec) => match self.provider()?.power(machine, change).await {
+                Ok(()) => self.record(json!(spec), why).await?,
+                Err(error) => return self.after_failure(ProviderCall::Power, error).await,
+            },
+            Step::Call(verb) => {
+                self.call(verb);
+                return Ok(Progress::Pending);
             }
+            Step::Record(spec) => self.record(json!(spec), why).await?,
+            Step::EndJoin(spec) => {
+                let Some(hosted) = hosted else { return Ok(Progress::Pending) };
+                accounts::revoke_bootstrap(&hosted, machine).await?;
+                self.record(json!(spec), why).await?;
+            }
+            Step::PatchNode(change) => {
+                let Some((hosted, node)) = hosted.zip(node) else { return Ok(Progress::Pending) };
+                hosted.patch(node, change, why).await?;
+            }
+            Step::DeleteNode => {
+                let Some((hosted, node)) = hosted.zip(node) else { return Ok(Progress::Pending) };
+                hosted.delete(node, why).await?;
+            }
+            Step::Evict(pods) => {
+                let Some(hosted) = hosted else { return Ok(Progress::Pending) };
+                return evict(&hosted, &pods).await;
+            }
+            Step::Retire => self.retire(purpose).await?,
+            Step::Release(leftovers) => return self.release(hosted, leftovers).await,
         }
-        (Step::Retag(tags), ..) => {
-            let Some(factory) = snapshot.provider.factory() else { return Ok(Outcome::Pending) };
-            match metrics.provider_call(platform, "retag", factory.retag(machine, &tags)).await {
-                Ok(()) => record(json!({"launch": {"tags": tags}})).await?,
-                Err(Retryable(wait)) if !wait.reason.needs_attention() => return Ok(Outcome::Pending),
-                Err(other) => return held_up(other),
-            }
-        }
-        (Step::Power(change, spec), ..) => {
-            match metrics.provider_call(platform, "power", snapshot.provider.power(machine, change)).await {
-                Ok(()) => record(json!(spec)).await?,
-                Err(Retryable(wait)) if !wait.reason.needs_attention() => return Ok(Outcome::Pending),
-                // Its zone has no room for it now, and a new machine may go elsewhere.
-                Err(Terminal(why)) => {
-                    context.announce(machine, &why).await;
-                    objects::delete(&api, machine).await?;
-                }
-                Err(other) => return held_up(other),
-            }
-        }
-        (Step::Call(verb), ..) => return Ok(call(context, snapshot, verb)),
-        (Step::Record(spec), ..) => record(json!(spec)).await?,
-        (Step::EndJoin(spec), Some(guest), _) => {
-            accounts::revoke_bootstrap(&guest.client, machine).await?;
-            record(json!(spec)).await?;
-        }
-        (Step::PatchNode(change), Some(guest), Some(node)) => drop(objects::patch(&guest.nodes(), node, change).await?),
-        (Step::DeleteNode, Some(guest), Some(node)) => objects::delete(&guest.nodes(), node).await?,
-        (Step::Evict(pods), Some(guest), _) => return evict(&guest.client, &pods).await,
-        (Step::Retire, ..) => objects::delete(&api, machine).await?,
-        (Step::Release(leftovers), guest, _) => {
-            context.machine_links.lock().remove(&Key::of(machine));
-            if let Some(guest) = guest.filter(|_| machine.spec.node.is_some()) {
-                accounts::revoke_all(&guest.client, machine).await?;
-            }
-            let deleting = snapshot.provider.delete(machine, leftovers.as_deref());
-            if let Err(error) = metrics.provider_call(platform, "delete", deleting).await {
-                return held_up(error);
-            }
-            if !objects::set_finalizer(&api, machine, false).await? {
-                return Ok(Outcome::Pending);
-            }
-        }
-        (Step::Rest | Step::Wait | Step::EndJoin(_) | Step::PatchNode(_) | Step::DeleteNode | Step::Evict(_), ..) => {
-            return Ok(Outcome::Pending);
+        Ok(Progress::Done)
+    }
+
+    fn machine(&self) -> &WindowsMachine {
+        &self.observation.request.machine
+    }
+
+    fn provider(&self) -> Result<&dyn Provider, StatusMessage> {
+        self.services.provider(self.machine().spec.platform)
+    }
+
+    async fn record(&self, spec: Value, purpose: &str) -> Result<(), Error> {
+        let purpose = if purpose.is_empty() { "recorded the machine's state" } else { purpose };
+        self.services.writer.patch(self.machine(), json!({"spec": spec}), purpose).await?;
+        Ok(())
+    }
+
+    async fn retire(&self, why: &StatusMessage) -> Result<(), Error> {
+        self.services.events.publish(self.machine(), why).await;
+        Ok(self.services.writer.delete(self.machine(), "retired the machine").await?)
+    }
+
+    async fn after_failure(&self, call: ProviderCall, error: ProviderError) -> Result<Progress, Error> {
+        match plan::after_failure(call, &error) {
+            Reaction::Wait => Ok(Progress::Pending),
+            Reaction::Report(why) => Ok(Progress::Blocked(why)),
+            Reaction::Retire(why) => self.retire(&why).await.map(|()| Progress::Done),
+            Reaction::Fail => Err(error.into()),
         }
     }
-    Ok(Outcome::Done)
-}
 
-async fn provision(context: &Context, snapshot: &Snapshot) -> Result<Outcome, Error> {
-    let Some(pool) = &snapshot.pool else { return Ok(Outcome::Pending) };
-    let (before, api) = (&snapshot.machine.spec, context.api_beside(&*snapshot.machine));
-    let machine = match plan::asking(before) {
-        Some(spec) => objects::patch(&api, &*snapshot.machine, json!({"spec": spec})).await?,
-        None => (*snapshot.machine).clone(),
-    };
-    let takes_host_key = snapshot.provider.factory().is_some_and(|factory| factory.takes_host_key());
-    let keyed = takes_host_key.then(|| with_new_host_key(&machine)).transpose().map_err(Retryable)?;
-    let creating = snapshot.provider.create(keyed.as_ref().unwrap_or(&machine), &pool.spec);
-    let after = match context.metrics.provider_call(before.platform, "create", creating).await {
-        Ok(id) => plan::provisioned(before, id, Timestamp::now()),
-        Err(Terminal(why)) => plan::refused(before, &why, true, Timestamp::now()),
-        Err(Retryable(why)) if why.reason.is_refusal() && before.launch.is_some() => {
-            plan::refused(before, &why, false, Timestamp::now())
+    async fn provision(&self) -> Result<Progress, Error> {
+        let Some(pool) = &self.observation.request.pool else { return Ok(Progress::Pending) };
+        let (writer, provider, before) = (&self.services.writer, self.provider()?, &self.machine().spec);
+        let machine = match plan::asking(before) {
+            Some(spec) => writer.patch(self.machine(), json!({"spec": spec}), "about to request a VM").await?,
+            None => self.machine().clone(),
+        };
+        let keyed = provider.takes_host_key().then(|| with_new_host_key(&machine)).transpose()?;
+        let answer = provider.create(keyed.as_ref().unwrap_or(&machine), &pool.spec).await;
+        let Some(after) = plan::after_create(before, &answer, self.services.now()) else {
+            let Err(error) = answer else { return Ok(Progress::Pending) };
+            return self.after_failure(ProviderCall::Create, error).await;
+        };
+        let (change, purpose) = (json!({"spec": after}), "recorded the platform's answer");
+        if let Err(error) = writer.patch(&machine, change.clone(), purpose).await {
+            // A deletion during the request must not lose its answer, or the machine would wait for a VM that it never had.
+            let live = writer.reader().get::<WindowsMachine>(&Key::of(&machine)).await?;
+            writer.patch(&live.filter(|live| live.spec == machine.spec).ok_or(error)?, change, purpose).await?;
         }
-        Err(other) => return held_up(other),
-    };
-    // A deletion during the request must not lose its answer, or the machine would wait for a VM that it never had.
-    let recorded = objects::patch(&api, &machine, json!({"spec": after})).await;
-    if recorded.is_err()
-        && let Some(live) = api.get_opt(&machine.name_any()).await?.filter(|live| live.spec == machine.spec)
-    {
-        objects::patch(&api, &live, json!({"spec": after})).await?;
-    } else {
-        recorded?;
+        Ok(Progress::Done)
     }
-    Ok(Outcome::Done)
+
+    fn call(&self, verb: Verb) {
+        let Some(login) = self.observation.request.instance().map(|instance| instance.login.clone()) else { return };
+        let Some(prepare) = request::prepare(self.services, self.observation, verb) else { return };
+        let (services, key) = (self.services.clone(), Key::of(self.machine()));
+        let sources = services.observer.sources(&key.namespace);
+        let is_unpinned = login.jump.as_ref().is_some_and(|jump| jump.host_key.is_none());
+        let failure = self.jump_host_failure.clone().filter(|_| is_unpinned);
+        let route = async move {
+            match failure {
+                Some(failure) => Err(failure),
+                None => credentials::route(&sources, &login).await,
+            }
+        };
+        let request = CallRequest { verb, seen: &self.seen, prepare, route: route.boxed() };
+        self.host.start(request, move || services.queues.machines.enqueue(&key));
+    }
+
+    async fn release(self, hosted: Option<Writer>, leftovers: Option<Box<Leftovers>>) -> Result<Progress, Error> {
+        // A call that is still under way must not reach a host that has gone to another machine.
+        self.host.cancel();
+        let machine = self.machine();
+        if let Some(hosted) = hosted.filter(|_| machine.spec.node.is_some()) {
+            accounts::revoke_all(&hosted, machine).await?;
+        }
+        if let Err(error) = self.provider()?.delete(machine, leftovers.as_deref()).await {
+            return self.after_failure(ProviderCall::Delete, error).await;
+        }
+        let released = self.services.writer.set_finalizer(machine, FINALIZER, false).await?;
+        Ok(if released.is_some() { Progress::Done } else { Progress::Pending })
+    }
 }
 
-/// Never stored. The provider keeps the first key that it is given, and tells its public half when asked.
+/// The key is never stored. The provider keeps the first that it is given, and tells its public half when asked.
 fn with_new_host_key(machine: &WindowsMachine) -> Result<WindowsMachine, StatusMessage> {
     let unmade = || Reason::RequestFailed.message("The system gave no random bytes for a host key.");
     let (private, mut keyed) = (UserKey::generate().ok_or_else(unmade)?, machine.clone());
@@ -138,60 +184,32 @@ fn with_new_host_key(machine: &WindowsMachine) -> Result<WindowsMachine, StatusM
     Ok(keyed)
 }
 
-fn held_up(error: winpool_provider::Error) -> Result<Outcome, Error> {
-    match error {
-        Retryable(note) => Ok(Outcome::Refused(note)),
-        other => Err(other.into()),
-    }
-}
-
 /// It comes from inside the VM, so it may be any text.
-fn checked_host_key(published: String) -> Result<String, winpool_provider::Error> {
+fn checked_host_key(published: String) -> Result<String, ProviderError> {
     let key = HostKey::parse_all(&published).ok().and_then(|keys| Some(keys.first()?.to_string()));
     key.ok_or_else(|| {
-        Retryable(Reason::FirstBootFailed.message("What the VM published is no SSH host key. Check its image."))
+        Reason::FirstBootFailed.message("What the VM published is no SSH host key. Check its image.").into()
     })
 }
 
-fn call(context: &Arc<Context>, snapshot: &Snapshot, verb: Verb) -> Outcome {
-    let machine = &*snapshot.machine;
-    // Without a pin any machine could pose as the host, so only a new VM's first inspection goes without.
-    let is_first_use = verb == Verb::Inspect && machine.spec.launch.is_some();
-    let Some(instance) = snapshot.instance.as_ref().filter(|found| found.login.host_key.is_some() || is_first_use)
-    else {
-        return Outcome::Refused(
-            Reason::Inspecting.message("Waiting for the host's key to be pinned. See the WindowsHost."),
-        );
-    };
-    let Some(prepare) = errand::prepare(context, snapshot, verb) else { return Outcome::Pending };
-    let request = Request {
-        verb,
-        seen: &snapshot.seen,
-        namespace: Key::of(machine).namespace,
-        login: instance.login.clone(),
-        prepare,
-    };
-    snapshot.link.start(context, request, waker(machine));
-    Outcome::Pending
-}
-
 /// One pod that may not leave holds up no other.
-async fn evict(client: &Client, pods: &[(String, String)]) -> Result<Outcome, Error> {
-    let mut outcome = Outcome::Pending;
-    for (namespace, name) in pods {
-        match unless_gone(Api::<Pod>::namespaced(client.clone(), namespace).evict(name, &EvictParams::default()).await)
-        {
-            Err(kube::Error::Api(status)) if matches!(outcome, Outcome::Pending) => {
+async fn evict(hosted: &Writer, pods: &[PodRef]) -> Result<Progress, Error> {
+    let mut first_refusal = None;
+    for PodRef { namespace, name, uid } in pods {
+        let this_pod =
+            DeleteParams::default().preconditions(Preconditions { uid: uid.clone(), resource_version: None });
+        let params = EvictParams { delete_options: Some(this_pod), ..Default::default() };
+        match unless_gone(Api::<Pod>::namespaced(hosted.client(), namespace).evict(name, &params).await, name) {
+            Ok(Some(_)) => tracing::info!(verb = "evict", kind = "Pod", namespace, name, "evicted a pod"),
+            Ok(None) => {}
+            Err(ApiError::Api(status)) => {
                 let cause = status.details.as_ref().and_then(|details| details.causes.first());
-                let why = cause.map_or(&status.message, |cause| &cause.message).trim_end_matches('.');
-                outcome = Outcome::Refused(Reason::DrainBlocked.message(format!(
-                    "The pod {namespace}/{name} cannot be evicted: {why}. Add replicas, loosen its \
-                     PodDisruptionBudget, or set nodeDrainTimeout."
-                )));
+                let said = cause.map_or(&status.message, |cause| &cause.message);
+                first_refusal =
+                    first_refusal.or(plan::eviction_refused(&format!("{namespace}/{name}"), status.code, said));
             }
-            Err(kube::Error::Api(_)) => {}
-            evicted => evicted?,
+            Err(error) => return Err(error.into()),
         }
     }
-    Ok(outcome)
+    Ok(first_refusal.map_or(Progress::Pending, Progress::Blocked))
 }

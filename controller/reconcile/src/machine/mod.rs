@@ -1,87 +1,174 @@
-//! Reconciles a `WindowsMachine`: takes its next step until one has to be waited for.
+//! The machine controller. It takes a `WindowsMachine`'s next step until one has to be waited for.
 
 mod accounts;
 mod act;
-mod errand;
-mod snapshot;
+mod request;
 
-use crate::context::Context;
+use crate::cluster::Clusters;
+use crate::driver::{Controller, Requeue};
 use crate::error::Error;
-use crate::objects::Key;
-use crate::queue::within;
-use act::Outcome;
-use kube::ResourceExt;
-use snapshot::Snapshot;
+use crate::services::Services;
+use act::{Act, Progress};
 use std::sync::Arc;
 use std::time::Duration;
 use winpool_api::WindowsMachine;
+use winpool_api::machine::PowerState;
+use winpool_host::{HostClient, HostClientSlot, Seen};
 use winpool_model::StatusMessage;
+use winpool_model::facts::Login;
+use winpool_observe::machine::{Freshness, MachineObservation, MachineRequest};
+use winpool_observe::pool::ResolvedPool;
 use winpool_plan::machine::{self as plan, Decision, Step};
+use winpool_runtime::{Key, Registry, RegistryReader};
 
 const AT_REST: Duration = Duration::from_secs(60);
 const WAITING: Duration = Duration::from_secs(3);
-const IN_TROUBLE: Duration = Duration::from_secs(10);
+const NEEDING_ATTENTION: Duration = Duration::from_secs(10);
 /// More steps in a row than this means that something undoes them, and the machine then yields.
 const MAX_STEPS: usize = 12;
 
-pub async fn reconcile(machine: Arc<WindowsMachine>, context: Arc<Context>) -> Result<Duration, Error> {
-    let Some(cached) = Snapshot::take(&context, machine.clone(), false).await? else {
-        return Ok(WAITING);
-    };
-    let decision = cached.decide(plan::next);
-    if decision.step == Step::Rest {
-        report(&context, &cached, &decision.note).await?;
-        return Ok(within(AT_REST));
-    }
-    if is_only_waiting(&cached, &decision) {
-        return Ok(after(&decision.note));
+pub struct MachineController {
+    services: Arc<Services>,
+    clusters: Clusters,
+    pools: RegistryReader<ResolvedPool>,
+    host_clients: Registry<HostClientSlot<CacheKey>>,
+}
+
+/// What was known of a host says nothing of it once any of these has changed.
+#[derive(PartialEq)]
+struct CacheKey {
+    nonce: String,
+    instance_id: Option<String>,
+    login: Option<Login>,
+    is_in_maintenance: bool,
+    power_state: Option<PowerState>,
+}
+
+/// An observation, with the client whose knowledge of the host went into it.
+struct Observed {
+    observation: MachineObservation,
+    host: Arc<HostClient>,
+    seen: Seen,
+}
+
+impl MachineController {
+    pub fn new(services: Arc<Services>, clusters: Clusters, pools: RegistryReader<ResolvedPool>) -> Self {
+        Self { services, clusters, pools, host_clients: Registry::default() }
     }
 
-    // Caches lag, so whatever changes something is decided from the API servers' own answers.
-    for step in 1..=MAX_STEPS {
-        let Some(live) = context.api_beside::<WindowsMachine>(&*machine).get_opt(&machine.name_any()).await? else {
-            break;
+    /// `None` until the machine's pool and cluster have been observed, which enqueues it.
+    async fn observe(&self, machine: Arc<WindowsMachine>, freshness: Freshness) -> Option<Observed> {
+        let (services, key, spec) = (&self.services, Key::of(&*machine), &machine.spec);
+        let Some(snapshot) = self.clusters.snapshot(&key.sibling(&spec.cluster_name)) else {
+            services.queues.clusters.enqueue(&key.sibling(&spec.cluster_name));
+            return None;
         };
-        let Some(snapshot) = Snapshot::take(&context, Arc::new(live), true).await? else { break };
-        let decision = snapshot.decide(plan::next);
-        if decision.step == Step::Retire {
-            context.announce(&*snapshot.machine, &decision.note).await;
+        let pool_key = key.sibling(&spec.pool_name);
+        let pool = match services.cache().pools.get(&pool_key) {
+            Some(_) => Some(self.pools.get(&pool_key)?),
+            None => None,
+        };
+        let instance = winpool_observe::machine::instance(&services.observer, &machine, freshness).await;
+        let found = instance.as_ref().ok().and_then(Option::as_ref);
+        let cache_key = CacheKey {
+            nonce: spec.nonce.clone(),
+            instance_id: spec.instance_id.clone(),
+            login: found.map(|found| found.login.clone()),
+            is_in_maintenance: found.is_some_and(|found| found.is_in_maintenance),
+            power_state: spec.power_state,
+        };
+        let slot = self.host_clients.get_or_insert_with(&key, HostClientSlot::default);
+        // A lookup that fails must not end a transfer.
+        let kept = slot.current().filter(|_| instance.is_err());
+        let host = kept.unwrap_or_else(|| slot.client_for(cache_key, &services.hosts));
+        let seen = host.seen();
+        let (last_call, shown_host_key) = (seen.last_call.clone(), seen.host_key.clone());
+        let request = MachineRequest { machine, pool, snapshot, instance, last_call, shown_host_key };
+        Some(Observed {
+            observation: MachineObservation::take(&services.observer, request, freshness).await,
+            host,
+            seen,
+        })
+    }
+
+    /// True if there is nothing to do and nothing new to tell. A cache that lags is about to enqueue the machine, as is a
+    /// call that ends.
+    fn is_only_waiting(&self, cached: &Observed, decision: &Decision) -> bool {
+        let observation = &cached.observation;
+        let waits = match decision.step {
+            Step::Call(verb) => cached.host.is_calling(verb),
+            Step::Wait => !observation.request.needs_live_reads(),
+            _ => false,
+        };
+        let status = || observation.with_input(self.services.now(), |input| plan::status(input, &decision.note));
+        waits && observation.request.machine.status == Some(status())
+    }
+
+    async fn report(&self, observation: &MachineObservation, message: &StatusMessage) -> Result<(), Error> {
+        let (services, machine) = (&self.services, &*observation.request.machine);
+        let status = observation.with_input(services.now(), |input| plan::status(input, message));
+        services.writer.write_status(machine, machine.status.as_ref(), &status).await?;
+        services.events.publish_change(machine, "Ready", machine.conditions(), &status.conditions).await;
+        Ok(())
+    }
+
+    /// Caches lag, so whatever changes something is decided from the API servers' own answers.
+    async fn take_steps(&self, key: &Key) -> Result<Duration, Error> {
+        let services = &self.services;
+        for step in 1..=MAX_STEPS {
+            let Some(live) = services.observer.reader.get(key).await? else { break };
+            let Some(Observed { observation, host, seen }) = self.observe(Arc::new(live), Freshness::Live).await else {
+                break;
+            };
+            let decision = observation.with_input(services.now(), plan::next);
+            if matches!(decision.step, Step::Release(_)) {
+                self.host_clients.remove(key);
+            }
+            let cluster = self.clusters.get(&key.sibling(&observation.request.machine.spec.cluster_name));
+            let jump_host_failure = cluster.and_then(|cluster| cluster.status().jump_host_failure);
+            let act = Act { services, observation: &observation, host, seen, jump_host_failure };
+            let message = match act.act(decision.step, &decision.note).await {
+                Ok(Progress::Done) if step < MAX_STEPS => continue,
+                Ok(Progress::Done | Progress::Pending) => decision.note,
+                Ok(Progress::Blocked(why)) => why,
+                Err(error) if error.is_in_progress() => return Err(error),
+                Err(error) => return self.report(&observation, &error.status_message()).await.and(Err(error)),
+            };
+            self.report(&observation, &message).await?;
+            return Ok(delay_after(&message));
         }
-        let note = match act::take(&context, &snapshot, decision.step).await {
-            Ok(Outcome::Done) if step < MAX_STEPS => continue,
-            Ok(Outcome::Done | Outcome::Pending) => decision.note,
-            Ok(Outcome::Refused(note)) => note,
-            Err(error) if error.is_stale() => return Err(error),
-            Err(error) => return report(&context, &snapshot, &error.note()).await.and(Err(error)),
-        };
-        report(&context, &snapshot, &note).await?;
-        return Ok(after(&note));
+        Ok(WAITING)
     }
-    Ok(WAITING)
 }
 
-/// True if there is nothing to do and nothing new to tell. A cache that lags is about to wake the machine, as is a call.
-fn is_only_waiting(cached: &Snapshot, decision: &Decision) -> bool {
-    let waits = match decision.step {
-        Step::Call(verb) => cached.link.is_calling(verb),
-        Step::Wait => !cached.needs_live_reads(),
-        _ => false,
-    };
-    waits && cached.machine.status == Some(cached.decide(|view| plan::status(view, &decision.note)))
+fn delay_after(message: &StatusMessage) -> Duration {
+    if message.reason.needs_attention() { NEEDING_ATTENTION } else { WAITING }
 }
 
-fn after(note: &StatusMessage) -> Duration {
-    if note.reason.needs_attention() { IN_TROUBLE } else { WAITING }
-}
+impl Controller for MachineController {
+    const KIND: &str = "WindowsMachine";
 
-async fn report(context: &Context, snapshot: &Snapshot, note: &StatusMessage) -> Result<(), Error> {
-    let (machine, status) = (&*snapshot.machine, snapshot.decide(|view| plan::status(view, note)));
-    context.write_status(machine, machine.status.as_ref(), &status).await?;
-    context.announce_change(machine, "Ready", machine.conditions(), &status.conditions).await;
-    Ok(())
-}
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        let services = &self.services;
+        let Some(machine) = services.cache().machines.get(key) else {
+            self.host_clients.remove(key);
+            services.metrics.durations.forget_machine(key);
+            return Ok(None);
+        };
+        let Some(cached) = self.observe(machine, Freshness::Cached).await else { return Ok(Some(WAITING)) };
+        let decision = cached.observation.with_input(services.now(), plan::next);
+        if decision.step == Step::Rest {
+            self.report(&cached.observation, &decision.note).await?;
+            return Ok(Some(services.observer.random.jitter(AT_REST)));
+        }
+        if self.is_only_waiting(&cached, &decision) {
+            return Ok(Some(delay_after(&decision.note)));
+        }
+        drop(cached);
+        self.take_steps(key).await.map(Some)
+    }
 
-fn waker(machine: &WindowsMachine) -> impl FnOnce(&Context) + Send + 'static {
-    let key = Key::of(machine);
-    move |context| context.queues.machines.wake(&key)
+    fn group(&self, key: &Key) -> Option<Key> {
+        Some(key.sibling(&self.services.cache().machines.get(key)?.spec.pool_name))
+    }
 }

@@ -1,9 +1,6 @@
 //! Histograms of joins, upgrades, drains and rollouts.
 
 use super::add;
-use crate::context::Stores;
-use crate::objects::Key;
-use crate::queue::reference;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, Registry};
@@ -11,6 +8,7 @@ use std::collections::HashMap;
 use winpool_api::pool::PoolStatus;
 use winpool_api::{WindowsMachine, WindowsNodePool};
 use winpool_plan::timings::{self, Finished, JOIN_STEPS, Stopwatch};
+use winpool_runtime::Key;
 
 const MACHINE_SECONDS: [f64; 11] = [1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 900.0, 1800.0, 3600.0];
 const POOL_SECONDS: [f64; 9] = [60.0, 300.0, 900.0, 1800.0, 3600.0, 7200.0, 14_400.0, 28_800.0, 86_400.0];
@@ -66,17 +64,17 @@ impl Durations {
         self.rollouts.with_label_values(&[platform]);
     }
 
-    pub fn follow(&self, machine: &WindowsMachine) {
+    pub fn follow(&self, machine: &WindowsMachine, now: Timestamp) {
         let mut stopwatches = self.stopwatches.lock();
         let stopwatch = stopwatches.entry(Key::of(machine)).or_insert_with(|| Stopwatch::new(machine));
-        for (what, time) in stopwatch.look(machine, Timestamp::now()) {
+        for (what, time) in stopwatch.look(machine, now) {
             self.of(&machine.spec.platform.to_string(), what).observe(time.as_secs_f64().max(0.0));
         }
     }
 
-    pub fn follow_pool(&self, pool: &WindowsNodePool, status: &PoolStatus) {
+    pub fn follow_pool(&self, pool: &WindowsNodePool, status: &PoolStatus, now: Timestamp) {
         let mut under_way = self.rollouts_began.lock();
-        let (began, took) = timings::rollout(under_way.remove(&Key::of(pool)), status, Timestamp::now());
+        let (began, took) = timings::rollout(under_way.remove(&Key::of(pool)), status, now);
         under_way.extend(began.map(|began| (Key::of(pool), began)));
         if let Some(time) = took {
             self.rollouts
@@ -85,8 +83,11 @@ impl Durations {
         }
     }
 
-    pub fn forget_the_gone(&self, stores: &Stores) {
-        self.stopwatches.lock().retain(|key, _| stores.machines.get(&reference(key)).is_some());
-        self.rollouts_began.lock().retain(|key, _| stores.pools.get(&reference(key)).is_some());
+    pub fn forget_machine(&self, key: &Key) {
+        self.stopwatches.lock().remove(key);
+    }
+
+    pub fn forget_pool(&self, key: &Key) {
+        self.rollouts_began.lock().remove(key);
     }
 }

@@ -4,16 +4,17 @@
 mod durations;
 mod objects;
 
-use crate::context::Context;
 use durations::Durations;
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use winpool_api::platform::PlatformKind;
+use winpool_model::ProviderError;
 use winpool_model::Reason;
-use winpool_provider::Error::{Retryable, Terminal, Unknown};
+use winpool_observe::Observer;
+use winpool_observe::pool::ResolvedPool;
+use winpool_runtime::RegistryReader;
 
-const KINDS: [&str; 3] = ["WindowsNodePool", "WindowsMachine", "WindowsHost"];
 const OPERATIONS: [&str; 10] =
     ["create", "get", "delete", "power", "size", "resolve", "host_key", "retag", "list", "discard"];
 const OUTCOMES: [&str; 5] = ["done", "pending", "throttled", "refused", "failed"];
@@ -28,7 +29,7 @@ const SSH_FAILURES: [Reason; 5] = [
 #[derive(Clone)]
 pub struct Metrics {
     registry: Registry,
-    leading: Arc<OnceLock<Weak<Context>>>,
+    leading: Arc<OnceLock<objects::Source>>,
     leader: IntGauge,
     provider_calls: IntCounterVec,
     ssh_calls: IntCounter,
@@ -36,7 +37,7 @@ pub struct Metrics {
     pub(crate) durations: Arc<Durations>,
     pub(crate) reconcile_seconds: HistogramVec,
     pub(crate) reconcile_errors: IntCounterVec,
-    pub(crate) release_bytes_sent: IntCounter,
+    release_bytes_sent: IntCounter,
     pub(crate) csr_approvals: IntCounter,
     pub(crate) csr_refusals: IntCounter,
 }
@@ -77,16 +78,18 @@ impl Metrics {
     }
 
     /// Series begin at zero, or `increase` would miss their first event.
-    pub(crate) fn lead(&self, context: &Arc<Context>) {
-        for platform in context.providers.keys().map(ToString::to_string) {
+    pub(crate) fn lead(&self, observer: Arc<Observer>, pools: RegistryReader<ResolvedPool>) {
+        for platform in observer.providers.keys().map(ToString::to_string) {
             self.durations.begin(&platform);
             for (operation, outcome) in OPERATIONS.iter().flat_map(|name| OUTCOMES.map(|outcome| (*name, outcome))) {
                 self.provider_calls.with_label_values(&[&platform, operation, outcome]);
             }
         }
-        KINDS.iter().for_each(|kind| drop(self.reconcile_errors.with_label_values(&[kind])));
         SSH_FAILURES.iter().for_each(|reason| drop(self.ssh_failures.with_label_values(&[reason.to_string()])));
-        self.leading.get_or_init(|| Arc::downgrade(context));
+        for machine in observer.cache.machines.all() {
+            self.durations.follow(&machine, observer.clock.now());
+        }
+        self.leading.get_or_init(|| objects::Source { observer, pools });
         self.leader.set(1);
     }
 
@@ -94,22 +97,23 @@ impl Metrics {
         self.leading.get().is_some()
     }
 
-    pub(crate) async fn provider_call<T>(
-        &self,
-        platform: PlatformKind,
-        operation: &'static str,
-        call: impl Future<Output = Result<T, winpool_provider::Error>>,
-    ) -> Result<T, winpool_provider::Error> {
-        let answer = call.await;
-        let outcome = match &answer {
-            Ok(_) => "done",
-            Err(Retryable(note)) if note.reason == Reason::Throttled => "throttled",
-            Err(Retryable(note)) if !note.reason.needs_attention() => "pending",
-            Err(Retryable(_) | Terminal(_)) => "refused",
-            Err(Unknown(_)) => "failed",
+    pub(crate) fn begin_kind(&self, kind: &str) {
+        self.reconcile_errors.with_label_values(&[kind]);
+    }
+
+    pub fn count_release_bytes_sent(&self, bytes: u64) {
+        self.release_bytes_sent.inc_by(bytes);
+    }
+
+    pub(crate) fn provider_call(&self, platform: PlatformKind, operation: &str, error: Option<&ProviderError>) {
+        let outcome = match error {
+            None => "done",
+            Some(ProviderError::InProgress(_)) => "pending",
+            Some(ProviderError::Retryable(why)) if why.reason == Reason::Throttled => "throttled",
+            Some(ProviderError::Retryable(_) | ProviderError::Terminal(_)) => "refused",
+            Some(ProviderError::Unknown(_)) => "failed",
         };
         self.provider_calls.with_label_values(&[&platform.to_string(), operation, outcome]).inc();
-        answer
     }
 
     pub(crate) fn ssh_call(&self, failure: Option<Reason>) {
@@ -120,8 +124,8 @@ impl Metrics {
     /// Only the leader tells of objects, so that sums over replicas are right.
     pub fn render(&self) -> prometheus::Result<String> {
         let mut families = self.registry.gather();
-        if let Some(context) = self.leading.get().and_then(Weak::upgrade) {
-            families.extend(objects::describe(&context)?.gather());
+        if let Some(source) = self.leading.get() {
+            families.extend(objects::describe(source)?.gather());
         }
         TextEncoder::new().encode_to_string(&families)
     }

@@ -1,26 +1,33 @@
 //! Gauges of pools, machines and hosts. They are made anew at each scrape, so none outlives its object.
 
 use super::add;
-use crate::context::Context;
-use crate::objects::Key;
-use jiff::Timestamp;
 use prometheus::{IntGaugeVec, Opts, Registry};
 use std::collections::HashMap;
+use std::sync::Arc;
 use winpool_api::host::AVAILABLE;
 use winpool_api::machine::PHASES;
 use winpool_model::{StatusMessage, condition};
+use winpool_observe::Observer;
+use winpool_observe::pool::ResolvedPool;
+use winpool_runtime::{Key, RegistryReader};
 
 /// Those of HyperShift's NodePool metrics.
 const POOL_LABELS: [&str; 5] = ["namespace", "name", "_id", "cluster_name", "platform"];
 
-pub fn describe(context: &Context) -> prometheus::Result<Registry> {
+/// Where the gauges come from.
+pub struct Source {
+    pub observer: Arc<Observer>,
+    pub pools: RegistryReader<ResolvedPool>,
+}
+
+pub fn describe(source: &Source) -> prometheus::Result<Registry> {
     let registry = Registry::new();
-    pools(context, &registry)?;
-    hosts(context, &registry)?;
+    pools(source, &registry)?;
+    hosts(source, &registry)?;
     Ok(registry)
 }
 
-fn pools(context: &Context, registry: &Registry) -> prometheus::Result<()> {
+fn pools(source: &Source, registry: &Registry) -> prometheus::Result<()> {
     let gauge = |name: &str, help: &str, more: &[&str]| {
         add(
             registry,
@@ -35,14 +42,14 @@ fn pools(context: &Context, registry: &Registry) -> prometheus::Result<()> {
     let attention = gauge("needs_attention", "1 if the pool is not Ready for a reason that needs a person.", &[])?;
     let deleting = gauge("deleting_duration_seconds", "Time since the pool's deletion began.", &[])?;
 
-    let (all_machines, mut in_phase) = (context.stores.machines.state(), HashMap::<_, i64>::new());
+    let (all_machines, mut in_phase) = (source.observer.cache.machines.all(), HashMap::<_, i64>::new());
     for machine in &all_machines {
         let phase = machine.status.as_ref().and_then(|status| status.phase.as_deref()).unwrap_or(PHASES[0]);
         *in_phase.entry((Key::beside(&**machine, &machine.spec.pool_name), phase)).or_default() += 1;
     }
-    for pool in context.stores.pools.state() {
+    for pool in source.observer.cache.pools.all() {
         let (key, platform) = (Key::of(&*pool), pool.spec.platform.kind.to_string());
-        let id = context.published.lock().get(&key).map(|published| published.cluster_id.clone()).unwrap_or_default();
+        let id = source.pools.get(&key).map(|resolved| resolved.cluster_id.clone()).unwrap_or_default();
         let own = [&key.namespace, &key.name, &id, &pool.spec.cluster_name.0, &platform].map(String::as_str);
         let set =
             |gauge: &IntGaugeVec, more: &[&str], value: i64| gauge.with_label_values(&[&own, more].concat()).set(value);
@@ -59,16 +66,17 @@ fn pools(context: &Context, registry: &Registry) -> prometheus::Result<()> {
         let awaited = condition::find(&status.conditions, "Ready").and_then(StatusMessage::of);
         set(&attention, &[], awaited.is_some_and(|note| note.reason.needs_attention()).into());
         if let Some(since) = &pool.metadata.deletion_timestamp {
-            set(&deleting, &[], Timestamp::now().duration_since(since.0).as_secs());
+            set(&deleting, &[], source.observer.clock.now().duration_since(since.0).as_secs());
         }
     }
     Ok(())
 }
 
-fn hosts(context: &Context, registry: &Registry) -> prometheus::Result<()> {
+fn hosts(source: &Source, registry: &Registry) -> prometheus::Result<()> {
     let options = Opts::new("winpool_hosts", "WindowsHosts that are available, claimed or unavailable.");
     let hosts = add(registry, IntGaugeVec::new(options, &["namespace", "state"]))?;
-    for host in context.stores.hosts.state() {
+    let cache = &source.observer.cache;
+    for host in cache.host_objects.all().iter().filter_map(|object| cache.host(&Key::of(&**object))) {
         let is_claimed = host.claimed_by().is_some();
         let is_available =
             !is_claimed && condition::find(host.conditions(), AVAILABLE).is_some_and(|found| found.status == "True");

@@ -1,191 +1,196 @@
-//! Reconciles a `WindowsNodePool`.
+//! The pool controller. It resolves a `WindowsNodePool` for its machines, and creates, disrupts and deletes those.
 
-pub mod blueprint;
-mod board;
-mod demand;
-mod hold;
-mod intents;
-pub mod launch;
-mod monitoring;
-pub mod releases;
-mod strays;
+mod act;
+mod holds;
+mod ssh_key;
 mod verification;
 
-pub use board::Notice;
-pub use monitoring::Kept as MonitoringKept;
-pub use verification::Verifications;
-
-use crate::context::Context;
-use crate::error::{Error, request_failed};
-use crate::index::Group;
-use crate::objects::{self, Key};
-use crate::ssh_keys;
-use futures::future::OptionFuture;
-use jiff::Timestamp;
-use kube::ResourceExt;
-use kube::api::ListParams;
-use serde_json::json;
+use crate::cluster::{Clusters, SharedCluster};
+use crate::driver::{Controller, Requeue, rest_for};
+use crate::error::Error;
+use crate::records;
+use crate::services::{Services, enqueue_all};
+use act::{Act, Written};
 use std::sync::Arc;
 use std::time::Duration;
-use winpool_api::launch::Launch;
-use winpool_api::platform::PlatformKind;
-use winpool_api::pool::PoolSpec;
+use tokio::sync::Mutex;
+use verification::Verifications;
 use winpool_api::state::PoolState;
-use winpool_api::{WindowsMachine, WindowsNodePool, keys};
 use winpool_model::StatusMessage;
-use winpool_model::registries::Registries;
-use winpool_plan::pool::{self as plan, ClusterInputs, Member, PoolInput};
-use winpool_plan::unadopted::UnadoptedNode;
-use winpool_plan::{autoscale, node, runtime_classes, schedule};
-use winpool_windows::{Blueprint, LiveConfig};
+use winpool_observe::Group;
+use winpool_observe::pool::{PoolMemory, PoolObservation, PoolRequest, ResolvedPool};
+use winpool_plan::cluster::coordinator::Coordinated;
+use winpool_plan::monitoring;
+use winpool_plan::pool::deletion::{self, Finalization, Remains};
+use winpool_plan::pool::{self as plan, PoolInput};
+use winpool_plan::record::RetryValues;
+use winpool_runtime::{Key, Registry, RegistryReader};
 
-/// For what is due at a time, and for the pool's own Secrets and ConfigMaps. All else wakes the pool.
+/// For what is due at a time, and for the pool's own Secrets and ConfigMaps. All else enqueues the pool.
 const RESYNC: Duration = Duration::from_secs(15);
+const WHILE_FINALIZING: Duration = Duration::from_secs(3);
 
-/// What a pool tells its machines, so that they all act on one reading of it.
-#[derive(PartialEq)]
-pub struct Published {
-    pub spec: PoolSpec,
-    pub blueprint: Option<Blueprint>,
-    pub live_config: Option<LiveConfig>,
-    /// What a new VM starts from.
-    pub launch: Option<Launch>,
-    pub registries: Registries,
-    pub strays: Vec<UnadoptedNode>,
-    pub is_paused: bool,
-    pub retry: Option<String>,
-    /// HyperShift's, for metrics.
-    pub cluster_id: String,
+pub struct PoolController {
+    services: Arc<Services>,
+    clusters: Clusters,
+    resolved: Registry<ResolvedPool>,
+    entries: Registry<Mutex<Entry>>,
 }
 
-pub async fn reconcile(pool: Arc<WindowsNodePool>, context: Arc<Context>) -> Result<Duration, Error> {
-    let (key, api, now) = (Key::of(&*pool), context.api_beside(&*pool), Timestamp::now());
-    let is_deleting = pool.metadata.deletion_timestamp.is_some();
-    let machines = context.stores.machines_by.of(&Group::Pool(key.clone()));
-    let cluster = Key::beside(&*pool, &pool.spec.cluster_name.0);
-    let Some(sight) = context.sight(cluster.clone()) else { return Ok(RESYNC) };
-    let monitoring = monitoring::sync(&context, &cluster, &sight).await;
-    if is_deleting && machines.is_empty() {
-        return let_go(&context, &pool).await;
-    }
-    if board::is_superseded(&context, &pool) || objects::set_finalizer(&api, &*pool, true).await? {
-        return Ok(RESYNC);
+/// What is kept from one reconcile of a pool to the next.
+struct Entry {
+    memory: PoolMemory,
+    verifications: Verifications,
+    written: Written,
+    retry_values: RetryValues,
+}
+
+impl PoolController {
+    pub fn new(services: Arc<Services>, clusters: Clusters) -> Self {
+        Self { services, clusters, resolved: Registry::default(), entries: Registry::default() }
     }
 
-    let hosted = sight.hosted.as_ref().ok().and_then(Option::as_ref);
-    let pauses = [pool.spec.paused_until.as_ref(), hosted.and_then(|hosted| hosted.spec.paused_until.as_ref())];
-    let holding: Vec<_> =
-        pauses.into_iter().flatten().filter(|pause| pause.holds_at(now)).map(|pause| pause.end()).collect();
-    let (is_paused, pause_end) =
-        (!holding.is_empty(), holding.into_iter().collect::<Option<Vec<_>>>().into_iter().flatten().max());
-    let stored = winpool_model::format1::pool_state(&pool);
-    let (mut live_config, mut strays) = (None, vec![]);
-    let resolving = async {
-        let state = stored.as_ref().map_err(Clone::clone)?;
-        let ground = blueprint::ground(&context, &pool, state, &sight, &machines, is_paused).await?;
-        let settings = LiveConfig::new(&ground.facts, &pool.spec.node.clone().unwrap_or_default());
-        live_config = Some(settings.with_updates(pool.spec.patching().updates, schedule::round(&pool, now)));
-        let guest = ground.guest;
-        if !is_paused && !is_deleting {
-            let classes = runtime_classes::ahead_of_nodes(&pool.spec);
-            guest.offer_once(classes).await.map_err(|error| request_failed(&error))?;
+    pub fn published(&self) -> RegistryReader<ResolvedPool> {
+        self.resolved.reader()
+    }
+
+    fn entry(&self, key: &Key) -> Arc<Mutex<Entry>> {
+        self.entries.get_or_insert_with(key, || {
+            let verifications = Verifications::new(self.services.clone(), key.clone());
+            Mutex::new(Entry {
+                memory: PoolMemory::default(),
+                verifications,
+                written: Written::default(),
+                retry_values: RetryValues::default(),
+            })
+        })
+    }
+
+    async fn forget(&self, key: &Key) -> Result<Requeue, Error> {
+        let (services, machines) = (&self.services, self.services.cache().machines.of(&Group::Pool(key.clone())));
+        self.entries.remove(key);
+        services.metrics.durations.forget_pool(key);
+        if self.resolved.remove(key).is_some() {
+            enqueue_all(&services.queues.machines, &machines);
         }
-        let resolved = blueprint::resolve(&context, &pool, state, ground, &machines).await?;
-        let finding = strays::find(&context, &pool, &machines, guest, resolved.launch.as_ref());
-        strays = finding.await.map_err(|error| error.note())?;
-        Ok::<_, StatusMessage>(resolved)
-    };
-    let resolved = resolving.await;
-    let launch = resolved.as_ref().ok().and_then(|resolved| resolved.launch.clone());
-    let registries = resolved.as_ref().map(|resolved| resolved.registries.clone()).unwrap_or_default();
-    let held_back = resolved.as_ref().ok().and_then(|resolved| resolved.held_back.clone());
-    let blueprint = resolved.map(|resolved| resolved.blueprint);
-    publish(
-        &context,
-        &key,
-        Published {
-            spec: pool.spec.clone(),
-            blueprint: blueprint.clone().ok(),
-            live_config,
-            launch: launch.clone(),
-            registries,
-            strays: strays.clone(),
-            is_paused,
-            retry: pool.retry().map(String::from),
-            cluster_id: hosted.map(|hosted| hosted.spec.cluster_id.clone()).unwrap_or_default(),
-        },
-    );
-
-    let node_of = |machine: &Arc<WindowsMachine>| {
-        let identity = machine.spec.node.as_ref()?;
-        sight.guest.as_ref().ok()?.cached_node(&identity.name).filter(|found| node::is(found, identity))
-    };
-    let nodes: Vec<_> = machines.iter().map(node_of).collect();
-    let everyone = machines.iter().zip(&nodes).map(|(machine, node)| Member { machine, node: node.as_deref() });
-    let (spares, members): (Vec<_>, Vec<_>) = everyone.partition(|member| member.machine.spec.is_spare);
-    let (stored, mut sized) = (stored.unwrap_or_default(), (*pool).clone());
-    sized.spec.replicas =
-        autoscale::size(&pool, &stored, members.iter().filter(|member| !member.machine.is_deleting()).count());
-    let view = PoolInput {
-        pool: &sized,
-        state: &stored,
-        members: &members,
-        spares: &spares,
-        cluster: &ClusterInputs { pause_end, unadopted: strays, held_back, ..Default::default() },
-        target: blueprint.as_ref().map(|blueprint| (&blueprint.build, &blueprint.release)),
-        template: launch.as_ref().map(|launch| &launch.template),
-        tags: launch.as_ref().map_or(&[], |launch| &launch.tags),
-        advice: sight.guest.as_ref().ok().map(|guest| &guest.advice),
-        monitoring: monitoring.as_ref().map(|outcome| outcome.as_ref().copied()),
-        are_nodes_known: sight.guest.is_ok() || sight.hosted == Ok(None),
-        is_paused,
-        is_ending: is_deleting || sight.is_being_deleted,
-        now,
-    };
-
-    let held_secrets = hold::sync(&context, &pool, &stored.held_secrets, &machines).await?;
-    let guest = sight.guest.as_ref().ok();
-    let demand =
-        OptionFuture::from(hosted.zip(guest).map(|(hosted, guest)| demand::gather(&context, &view, hosted, guest)))
-            .await
-            .flatten();
-    let (state, around) = board::decide(&context, &view, guest, demand);
-    let state = PoolState { held_secrets, ..state };
-    if state != stored {
-        objects::patch(&api, &*pool, json!({"metadata": {"annotations": {keys::LEDGER: json!(state).to_string()}}}))
-            .await?;
-    }
-    let acted = intents::carry_out(&context, &pool, hosted, launch.as_ref(), &state.intents).await;
-    let refusal = acted.as_ref().err().filter(|error| !error.is_stale()).map(Error::note);
-    let status = plan::status(&PoolInput {
-        state: &state,
-        cluster: &around,
-        target: refusal.as_ref().map_or(view.target, Err),
-        ..view
-    });
-    context.write_status(&*pool, pool.status.as_ref(), &status).await?;
-    context.metrics.durations.follow_pool(&pool, &status);
-    context.announce_change(&*pool, "Ready", pool.conditions(), &status.conditions).await;
-    acted.map(|()| RESYNC)
-}
-
-fn publish(context: &Context, key: &Key, published: Published) {
-    let published = Arc::new(published);
-    if context.published.lock().insert(key.clone(), published.clone()) != Some(published) {
-        context.queues.machines.wake_all(&context.stores.machines_by.of(&Group::Pool(key.clone())));
-    }
-}
-
-/// The watch may not yet show a machine that was just created, so the API server has the last word.
-async fn let_go(context: &Context, pool: &WindowsNodePool) -> Result<Duration, Error> {
-    let of_pool = ListParams::default().labels(&format!("{}={}", keys::POOL_LABEL, pool.name_any()));
-    if context.api_beside::<WindowsMachine>(pool).list(&of_pool).await?.items.is_empty() {
-        hold::sync(context, pool, &winpool_model::format1::pool_state(pool).unwrap_or_default().held_secrets, &[])
-            .await?;
-        if pool.spec.platform.kind != PlatformKind::BareMetal {
-            ssh_keys::delete_generated(context, pool).await?;
+        if let Some(record) = services.cache().pool_records.get(key) {
+            // Its last machine's deletion enqueues the key again.
+            records::release_orphan(&services.writer, &record, !machines.is_empty()).await?;
         }
-        objects::set_finalizer(&context.api_beside(pool), pool, false).await?;
+        Ok(None)
     }
-    Ok(RESYNC)
+
+    fn publish(&self, key: &Key, observation: &PoolObservation, decided: &PoolState) {
+        let resolved = Arc::new(observation.resolved(decided));
+        if self.resolved.insert(key, resolved.clone()) != Some(resolved) {
+            enqueue_all(&self.services.queues.machines, &observation.machines);
+        }
+    }
+
+    async fn finalization(&self, observation: &PoolObservation, decided: &PoolState) -> Option<Finalization> {
+        if observation.pool.metadata.deletion_timestamp.is_none() || !observation.machines.is_empty() {
+            return None;
+        }
+        let cache = self.services.cache();
+        let cluster = Key::beside(&observation.pool, &observation.pool.spec.cluster_name.0);
+        let (pools, machines) = (cache.pools_of(&cluster), cache.machines.of(&Group::Cluster(cluster)));
+        let pools: Vec<_> = pools.iter().map(Arc::as_ref).collect();
+        let is_last = !monitoring::is_wanted(&Default::default(), &pools, !machines.is_empty());
+        let vms = if decided.restored_at.is_some() {
+            observation.vms_left(&self.services.observer).await
+        } else {
+            Ok(vec![])
+        };
+        let remains = Remains {
+            vms: vms.as_deref(),
+            is_cluster_gone: observation.is_cluster_gone(),
+            has_monitoring: is_last
+                && observation.snapshot.client.is_ok()
+                && !observation.cluster_status.is_monitoring_removed,
+        };
+        observation.with_input(|input| deletion::finalization(input, decided, &remains))
+    }
+
+    /// `obstacle` takes the place of the pool's target.
+    async fn report(
+        &self,
+        observation: &PoolObservation,
+        decided: &Coordinated,
+        obstacle: Option<&StatusMessage>,
+    ) -> Result<(), Error> {
+        let (services, pool) = (&self.services, &observation.pool);
+        let status = observation.with_input(|input| {
+            let target = obstacle.map_or(input.target, Err);
+            plan::status(&PoolInput { state: &decided.state, cluster: &decided.cluster, target, ..*input })
+        });
+        services.writer.write_status(pool, pool.status.as_ref(), &status).await?;
+        services.metrics.durations.follow_pool(pool, &status, services.now());
+        services.events.publish_change(pool, "Ready", pool.conditions(), &status.conditions).await;
+        Ok(())
+    }
+
+    async fn reconcile_in(&self, cluster: &SharedCluster, key: &Key, entry: &mut Entry) -> Result<Requeue, Error> {
+        let (services, observer) = (&*self.services, &*self.services.observer);
+        let (Some(cached), Some(snapshot)) = (services.cache().pool(key), cluster.snapshot()) else {
+            return Ok(Some(RESYNC));
+        };
+        let pool = entry.written.newest(observer, &cached).await?;
+        let retry_values = RetryValues::default().with(&*pool);
+        let is_rebuild_requested = retry_values.has_request_since(&entry.retry_values);
+        let request = PoolRequest { pool: &pool, snapshot, cluster_status: cluster.status(), is_rebuild_requested };
+        let mut observation =
+            PoolObservation::take(observer, request, &mut entry.memory, &mut entry.verifications).await;
+        observation.add_demand(observer, &mut entry.memory).await;
+
+        let is_stopped = observation.record_fault.is_some();
+        let decided = observation.with_input(|input| cluster.coordinate(services, input, is_stopped));
+        let finalization = self.finalization(&observation, &decided.state).await;
+        // No machine may be told of a launch that has no key yet.
+        let needs_key = observation.resolution.target.as_ref().is_ok_and(|target| target.needs_key);
+        if !needs_key {
+            self.publish(key, &observation, &decided.state);
+        }
+
+        let mut act =
+            Act { services, cached: &cached, pool: &pool, observation: &observation, written: &mut entry.written };
+        if finalization == Some(Finalization::Release) {
+            return act.release().await.map(|()| Some(RESYNC));
+        }
+        let acted = if is_stopped { Ok(()) } else { act.act(&decided.state, finalization.as_ref()).await };
+        if acted.is_ok() {
+            entry.retry_values = retry_values;
+            if needs_key {
+                return Ok(Some(Duration::ZERO));
+            }
+        }
+        let obstacle = match (&acted, &finalization) {
+            (Err(error), _) if error.is_in_progress() => return acted.map(|()| None),
+            (Err(error), _) => Some(error.status_message()),
+            (Ok(()), Some(Finalization::Wait(why))) => Some(why.clone()),
+            (Ok(()), _) => None,
+        };
+        self.report(&observation, &decided, obstacle.as_ref()).await?;
+        acted.map(|()| Some(if finalization.is_some() { WHILE_FINALIZING } else { RESYNC }))
+    }
+}
+
+impl Controller for PoolController {
+    const KIND: &str = "WindowsNodePool";
+
+    async fn reconcile(&self, key: &Key) -> Result<Requeue, Error> {
+        let Some(pool) = self.services.cache().pools.get(key) else { return self.forget(key).await };
+        // The pool's own event has enqueued its cluster, whose first snapshot enqueues the pool.
+        let Some(cluster) = self.clusters.get(&key.sibling(&pool.spec.cluster_name.0)) else { return Ok(Some(RESYNC)) };
+        let entry = self.entry(key);
+        self.reconcile_in(&cluster, key, &mut *entry.lock().await).await
+    }
+
+    fn group(&self, key: &Key) -> Option<Key> {
+        Some(key.sibling(&self.services.cache().pools.get(key)?.spec.cluster_name.0))
+    }
+
+    fn rest(&self, key: &Key) -> Duration {
+        let joined = self.services.cache().pools.get(key).and_then(|pool| Some(pool.status.as_ref()?.replicas));
+        rest_for(joined.unwrap_or_default().try_into().unwrap_or_default())
+    }
 }

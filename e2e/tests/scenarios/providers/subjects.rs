@@ -4,11 +4,13 @@ use crate::cloud::Cloud;
 use crate::support::Lab;
 use kube::Client;
 use serde_json::{Value, json};
+use std::sync::Arc;
 use winpool_api::pool::PoolSpec;
 use winpool_cloud::Fleet;
 use winpool_model::hosted::HostedCluster;
 use winpool_provider::Provider;
 use winpool_provider::suite::Subject;
+use winpool_runtime::{SystemClock, Writer};
 
 pub struct Hosts<'a> {
     pub lab: &'a Lab,
@@ -17,7 +19,7 @@ pub struct Hosts<'a> {
 
 impl Subject for Hosts<'_> {
     fn provider(&self) -> Box<dyn Provider> {
-        Box::new(winpool_bare_metal::BareMetal::new(self.client.clone()))
+        Box::new(winpool_bare_metal::BareMetal::new(Writer::new(self.client.clone()), None, Arc::new(SystemClock)))
     }
 
     fn pool(&self) -> PoolSpec {
@@ -31,7 +33,7 @@ impl Subject for Hosts<'_> {
     }
 
     fn held(&self) -> (usize, usize) {
-        let claims = self.lab.management().each("wh", r"{.metadata.annotations.winpool\.io/claimed-by}").len();
+        let claims = self.lab.management().each("windowshoststates", "{.spec.claimedBy}").len();
         (claims, claims)
     }
 

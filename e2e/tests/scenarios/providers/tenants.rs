@@ -14,9 +14,8 @@ pub async fn a_copy_of_a_machine_in_another_namespace_gets_nothing(lab: &Lab, su
     let mut copy = machine.clone();
     copy.metadata.namespace = Some("other".into());
     copy.spec.launch.iter_mut().for_each(|launch| launch.site.credentials_secret.clear());
-    let factory = provider.factory().unwrap();
     assert_eq!(suite::get(&*provider, &copy).await, None);
-    assert!(factory.host_key(&copy).await.is_err());
+    assert!(provider.host_key(&copy).await.is_err());
     suite::delete(&*provider, &copy).await;
     copy.metadata.name = Some("intruder".into());
     let refusal = suite::create(&*provider, &mut copy, &pool).await.unwrap_err();
@@ -24,6 +23,6 @@ pub async fn a_copy_of_a_machine_in_another_namespace_gets_nothing(lab: &Lab, su
     assert!(!lab.management().run("get secrets -A -o name").contains("intruder"));
 
     assert_eq!(suite::get(&*provider, &machine).await.map(|instance| instance.end), Some(None));
-    assert_eq!(factory.host_key(&machine).await.unwrap(), "key of theirs");
+    assert_eq!(provider.host_key(&machine).await.unwrap(), "key of theirs");
     suite::delete(&*provider, &machine).await;
 }

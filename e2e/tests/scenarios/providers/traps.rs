@@ -152,11 +152,11 @@ impl Vms<'_> {
         }
         assert_eq!(self.cloud.each("/tags/old"), [text; 3]);
         let tags = serde_json::from_value::<Vec<_>>(json!([{"key": "new", "value": "a"}])).unwrap();
-        settled(async || provider.factory().unwrap().retag(&machines[0], &tags).await).await.unwrap();
+        settled(async || provider.retag(&machines[0], &tags).await).await.unwrap();
         assert_eq!([self.cloud.each("/tags/old"), self.cloud.each("/tags/new")], [["", text, text], ["", "", "a"]]);
 
         let site = &machines[0].spec.launch.as_ref().unwrap().site;
-        until(3, async || self.provider().factory().unwrap().list(NAMESPACE, site).await.unwrap().len()).await;
+        until(3, async || self.provider().list(NAMESPACE, site).await.unwrap().len()).await;
         let (provider, asked) = (self.provider(), || [self.cloud.count("list"), self.cloud.count("get")]);
         let [lists, gets] = asked();
         assert!(
@@ -226,11 +226,9 @@ impl Vms<'_> {
         self.cloud.fault("lag", "");
         let provider = self.provider();
         let (machine, id) = self.launched(&*provider, &json!({}), "lagging").await;
+        assert!(matches!(provider.get(&machine, &id.unwrap()).await, Err(Error::InProgress(_))));
         assert!(
-            matches!(provider.get(&machine, &id.unwrap()).await, Err(Error::Retryable(why)) if !why.reason.needs_attention())
-        );
-        assert!(
-            matches!(self.provider().delete(&machine, None).await, Err(Error::Retryable(why)) if why.reason == Reason::Cleaning)
+            matches!(self.provider().delete(&machine, None).await, Err(Error::InProgress(why)) if why.reason == Reason::Cleaning)
         );
         self.cloud.mend("lag");
         settled(async || provider.delete(&machine, None).await).await.unwrap();

@@ -1,36 +1,40 @@
 //! Whether a BareMetal pool would find its hosts.
 
 use crate::inspect::findings::{Finding, Outcome, Verdict};
+use crate::inspect::reach::Reach;
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
-use winpool_api::{WindowsHost, WindowsNodePool};
-use winpool_bare_metal::free_hosts;
+use winpool_api::WindowsNodePool;
+use winpool_inspect::Inspection;
 use winpool_model::facts::HostRequirements;
+use winpool_model::host::Host;
 use winpool_model::{Reason, StatusMessage};
-use winpool_reconcile::onlooker::{Objects, Onlooker};
+use winpool_observe::Objects;
+use winpool_plan::host::choice::free_hosts;
 
 const AT_ONCE: usize = 16;
 
 pub async fn check(
-    onlooker: &Onlooker,
+    reach: &Reach,
     objects: &Objects,
     pool: &WindowsNodePool,
     host_requirements: Option<&HostRequirements>,
     is_thorough: bool,
 ) -> Vec<Finding> {
     let name = pool.name_any();
-    let free = match free_hosts(&objects.hosts, &pool.spec) {
+    let hosts = reach.dry_run.observer().cache.hosts(&objects.namespace);
+    let free = match free_hosts(&hosts, &pool.spec) {
         Ok(free) => free,
         Err(fault) => return vec![Verdict::Failed.noting(&fault).of(&name, "hosts")],
     };
     // What the controller saw counts for more, since this machine may have no way to the hosts.
-    let look = async |(host, obstacle): (&WindowsHost, Option<StatusMessage>)| {
+    let look = async |(host, obstacle): (&Host, Option<StatusMessage>)| {
         let reason = obstacle.as_ref().map(|note| note.reason);
         let is_left_alone = matches!(reason, Some(Reason::InsufficientHosts | Reason::PoweredOff | Reason::Cleaning));
         if reason != Some(Reason::Inspecting) && (is_left_alone || !is_thorough) {
             return (host.name_any(), obstacle);
         }
-        let (inspected, unmet) = onlooker.inspect(host, host_requirements).await;
+        let Inspection { host: inspected, unmet } = reach.dry_run.inspect(reach, host, host_requirements).await;
         let obstacle = free_hosts(&[inspected], &pool.spec).ok().and_then(|mut only| only.pop()?.1);
         (host.name_any(), obstacle.or(unmet).map(|note| note.about("Tried from here")))
     };

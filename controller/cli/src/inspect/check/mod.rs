@@ -46,14 +46,14 @@ pub struct Options {
 pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<bool> {
     let edit = Edit::of_files(&options.filename, cluster).await?;
     let pools = edit.pools(&options.pools)?;
-    let onlooker = options.reach.onlooker(&edit.management, &edit.after, &options.downloads)?;
+    let reach = options.reach.open(&edit.management, &edit.after, &options.downloads)?;
     let mut all = vec![options.leader.look(&edit.management.client).await.of("winpool", "controller")];
     for pool in pools {
-        let review = onlooker.review(pool, options.thorough).await;
+        let review = reach.dry_run.review(pool, options.thorough).await;
         all.extend(review::outcomes(&review, options.thorough).map(|(check, found)| found.of(&pool.name_any(), check)));
         if pool.spec.platform.kind == PlatformKind::BareMetal {
             all.extend(
-                hosts::check(&onlooker, &edit.after, pool, review.host_requirements.as_ref(), options.thorough).await,
+                hosts::check(&reach, &edit.after, pool, review.host_requirements.as_ref(), options.thorough).await,
             );
         }
     }

@@ -3,9 +3,9 @@
 use crate::inspect::findings::{Outcome, Verdict};
 use winpool_api::launch::Launch;
 use winpool_api::release::Release;
+use winpool_inspect::{Network, Review};
 use winpool_model::StatusMessage;
 use winpool_model::facts::PodNetwork;
-use winpool_reconcile::onlooker::{Network, Review};
 
 fn judge<T>(part: Option<&Result<T, StatusMessage>>, describe: impl FnOnce(&T) -> Outcome) -> Outcome {
     match part {

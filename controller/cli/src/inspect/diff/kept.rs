@@ -1,19 +1,16 @@
 //! An edit of a release does not reach a pool that has run its version, which `diff` must not pass over in silence.
 
 use crate::inspect::edit::Edit;
+use winpool_api::WindowsRelease;
 use winpool_api::release::{Release, ReleaseSpec};
+use winpool_api::state::PoolState;
 use winpool_api::version::Version;
-use winpool_api::{WindowsNodePool, WindowsRelease};
 use winpool_plan::release;
 
-pub fn note(edit: &Edit, pool: &WindowsNodePool, version: &str) -> Option<String> {
-    let pinned_releases = winpool_model::format1::pool_state(pool)
-        .ok()?
-        .pinned_releases
-        .into_iter()
-        .find(|pinned_releases| pinned_releases.version == version)?;
+pub fn note(edit: &Edit, state: &PoolState, version: &str) -> Option<String> {
+    let pinned = state.pinned_releases.iter().find(|pinned| pinned.version == version)?;
     let (before, after) = (serving(version, &edit.before.releases), serving(version, &edit.after.releases)?);
-    let differences = differences(&pinned_releases, before, after);
+    let differences = differences(pinned, before, after);
     (!differences.is_empty()).then(|| {
         format!(
             "The WindowsRelease has another {}, but the pool keeps what it has run as {version}. To update its nodes, \
@@ -28,18 +25,18 @@ fn serving<'a>(version: &str, releases: &'a [WindowsRelease]) -> Option<&'a Rele
     Some(&chosen.ok()??.spec)
 }
 
-fn differences(pinned_releases: &Release, before: Option<&ReleaseSpec>, after: &ReleaseSpec) -> Vec<String> {
+fn differences(pinned: &Release, before: Option<&ReleaseSpec>, after: &ReleaseSpec) -> Vec<String> {
     let mut names = Vec::new();
     for artifact in after.artifacts.iter().flatten() {
         let name = artifact.name.0.to_lowercase();
-        if pinned_releases.files.get(&name).is_some_and(|kept| !kept.sha256.eq_ignore_ascii_case(&artifact.sha256.0)) {
+        if pinned.files.get(&name).is_some_and(|kept| !kept.sha256.eq_ignore_ascii_case(&artifact.sha256.0)) {
             names.push(name);
         }
     }
     if after.image.is_some() && after.image.as_ref() != before.and_then(|before| before.image.as_ref()) {
         names.push("image".into());
     }
-    if after.sandbox_image.as_ref().map(|image| &image.0) != pinned_releases.sandbox_image.as_ref() {
+    if after.sandbox_image.as_ref().map(|image| &image.0) != pinned.sandbox_image.as_ref() {
         names.push("sandboxImage".into());
     }
     names

@@ -9,6 +9,7 @@ use super::management::Namespaced;
 use super::reach::{DownloadFlags, ReachFlags};
 use super::text::Palette;
 use crate::flags::{ClusterFlags, Format};
+use crate::inspect::reach::Reach;
 use crate::terminal;
 use anyhow::Result;
 use changes::Change;
@@ -19,8 +20,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use winpool_api::{WindowsNodePool, keys};
+use winpool_inspect::{Footprint, Preview};
 use winpool_model::{Reason, condition};
-use winpool_reconcile::onlooker::{Footprint, Onlooker, Outlook};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("edit").required(true), after_help = r#"Examples:
@@ -62,12 +63,12 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<bool> {
         edit.patch_pool(name, patch).await?;
     }
     let (before, after) = (&edit.before, &edit.after);
-    let onlooker = options.reach.onlooker(&edit.management, after, &options.downloads)?;
+    let reach = options.reach.open(&edit.management, after, &options.downloads)?;
     let shared = others(&before.settings, &after.settings).chain(others(&before.releases, &after.releases));
     let mut report =
         Report { others: shared.chain(others(&before.hosts, &after.hosts)).collect(), ..Default::default() };
     for pool in edit.pools(options.pool.as_slice())? {
-        report.pools.push(foresee(&onlooker, &edit, pool, report.others.is_empty()).await?);
+        report.pools.push(foresee(&reach, &edit, pool, report.others.is_empty()).await?);
     }
     let of_others = if report.others.is_empty() { Effect::None } else { Effect::Live };
     report.effect = report.pools.iter().map(|pool| pool.effect).fold(of_others, Effect::max);
@@ -94,27 +95,22 @@ fn others<'a, K: Namespaced + Serialize>(before: &'a [K], after: &'a [K]) -> imp
     })
 }
 
-async fn foresee(
-    onlooker: &Onlooker,
-    edit: &Edit,
-    pool: &WindowsNodePool,
-    is_all_else_as_stored: bool,
-) -> Result<Pool> {
+async fn foresee(reach: &Reach, edit: &Edit, pool: &WindowsNodePool, is_all_else_as_stored: bool) -> Result<Pool> {
     let stored = edit.before.pools.iter().find(|stored| stored.name_any() == pool.name_any());
     let mut told = Pool { name: pool.name_any(), new: stored.is_none(), ..Default::default() };
     if let Some(stored) = stored {
-        let unedited = onlooker.outlook(stored).await.ok();
+        let unedited = reach.dry_run.preview(stored).await.ok();
         for change in changes::between(&json!(stored.spec), &json!(pool.spec)) {
-            let effect = effect_alone(onlooker, stored, unedited.as_ref(), &change).await;
+            let effect = effect_alone(reach, stored, unedited.as_ref(), &change).await;
             told.changes.push(field(change, effect));
         }
         told.changes.extend(requests(stored, pool));
-        if is_all_else_as_stored && unedited.as_ref().is_some_and(|outlook| disagrees(stored, outlook)) {
+        if is_all_else_as_stored && unedited.as_ref().is_some_and(|preview| disagrees(stored, preview)) {
             told.notes.push("This winpool would roll out the unedited pool too. Use the controller's version.".into());
         }
     }
-    let Outlook { version, forecast, .. } = match onlooker.outlook(pool).await {
-        Ok(outlook) => outlook,
+    let Preview { version, forecast, .. } = match reach.dry_run.preview(pool).await {
+        Ok(preview) => preview,
         // These say nothing of the edit.
         Err(fault) if matches!(fault.reason, Reason::HostedApiUnreachable | Reason::RequestFailed) => {
             return Err(fault.into());
@@ -124,7 +120,7 @@ async fn foresee(
             return Ok(Pool { effect: Effect::Refused, ..told });
         }
     };
-    told.notes.extend(kept::note(edit, pool, &version));
+    told.notes.extend(reach.dry_run.with_record(pool).state().and_then(|state| kept::note(edit, state, &version)));
     for (name, fate) in forecast.fates {
         let machine =
             edit.after.machines.iter().find(|machine| machine.name_any() == name && machine.spec.running.is_some());
@@ -149,26 +145,26 @@ fn requests<'a>(stored: &'a WindowsNodePool, pool: &'a WindowsNodePool) -> impl 
     [(keys::REBOOT, true), (keys::PATCH, patches), (keys::RETRY, false)].into_iter().filter_map(move |(key, drains)| {
         let [from, to] = [stored, pool].map(|side| json!(side.annotations().get(key)));
         let effect = Some(if drains && !to.is_null() { Effect::Rollout } else { Effect::Live });
-        (from != to).then(|| Field { field: key.into(), from, to, effect })
+        (from != to && (key == keys::REBOOT || !to.is_null())).then(|| Field { field: key.into(), from, to, effect })
     })
 }
 
 /// Another version of winpool may render nodes differently.
-fn disagrees(stored: &WindowsNodePool, outlook: &Outlook) -> bool {
+fn disagrees(stored: &WindowsNodePool, preview: &Preview) -> bool {
     let ready =
         condition::find(stored.conditions(), "Ready").filter(|it| it.observed_generation == stored.metadata.generation);
-    let is_disruptive = outlook.forecast.fates.values().any(|fate| Effect::of(*fate) > Effect::Live);
+    let is_disruptive = preview.forecast.fates.values().any(|fate| Effect::of(*fate) > Effect::Live);
     is_disruptive && ready.is_some_and(|ready| ready.status == "True") && !stored.spec.follows_images()
 }
 
 async fn effect_alone(
-    onlooker: &Onlooker,
+    reach: &Reach,
     stored: &WindowsNodePool,
-    unedited: Option<&Outlook>,
+    unedited: Option<&Preview>,
     change: &Change,
 ) -> Option<Effect> {
     let (unedited, spec) = (unedited?, serde_json::from_value(change.alone(&json!(stored.spec))).ok()?);
-    let edited = onlooker.outlook(&WindowsNodePool { spec, ..stored.clone() }).await.ok()?;
+    let edited = reach.dry_run.preview(&WindowsNodePool { spec, ..stored.clone() }).await.ok()?;
     Some(effect_between(&unedited.footprint, &edited.footprint))
 }
 

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use winpool_api::WindowsNodePool;
-use winpool_reconcile::onlooker::Objects;
+use winpool_observe::Objects;
 
 pub struct Edit {
     pub management: Management,

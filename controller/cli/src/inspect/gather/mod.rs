@@ -11,6 +11,7 @@ use super::status::summary::Summary;
 use super::status::tree;
 use super::text::{self, Palette};
 use crate::flags::ClusterFlags;
+use crate::inspect::reach::Reach;
 use crate::terminal;
 use anyhow::{Context, Result};
 use archive::{Contents, Target};
@@ -28,8 +29,8 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use winpool_api::{WindowsMachine, WindowsNodePool};
-use winpool_reconcile::hosted_cluster_resource;
-use winpool_reconcile::onlooker::{Objects, Onlooker};
+use winpool_observe::Objects;
+use winpool_observe::cluster::hosted_cluster_kind;
 use winpool_windows::logs::Scope;
 
 const AT_ONCE: usize = 8;
@@ -75,7 +76,7 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<()> {
         options.pools.is_empty() || pools.iter().any(|pool| pool.name_any() == machine.spec.pool_name)
     };
     let machines: Vec<_> = objects.machines.iter().filter(is_chosen).collect();
-    let onlooker = options.reach.onlooker(&management, &objects, &DownloadFlags::default())?;
+    let reach = options.reach.open(&management, &objects, &DownloadFlags::default())?;
 
     let mut contents = Contents::default();
     let tree = tree::draw(&Summary::of(&pools, &objects.machines), Palette::default(), now);
@@ -85,9 +86,9 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<()> {
     contents.add_objects("windowsnodepools", Ok(json!(pools)));
     contents.add_objects("windowsmachines", Ok(json!(machines)));
     add_surroundings(&mut contents, &management, &objects).await;
-    add_clusters(&mut contents, &management, &onlooker, &pools).await;
+    add_clusters(&mut contents, &management, &reach, &pools).await;
     add_controller(&mut contents, Api::namespaced(management.client.clone(), &options.leader.lease_namespace)).await;
-    add_logs(&mut contents, &onlooker, machines, &options).await;
+    add_logs(&mut contents, &reach, machines, &options).await;
 
     let redactor = Redactor::new(&secrets(&mut contents, &management, &objects).await)?;
     contents
@@ -102,23 +103,21 @@ async fn add_surroundings(contents: &mut Contents, management: &Management, obje
     contents.add_objects("windowshosts", Ok(json!(objects.hosts)));
     contents.add_objects("windowsreleases", Ok(json!(objects.releases)));
     contents.add_objects("windowsclusters", Ok(json!(objects.settings)));
+    contents.add_objects("windowsnodepoolstates", Ok(json!(objects.pool_records)));
+    contents.add_objects("windowshoststates", Ok(json!(objects.host_records)));
+    contents.add_objects("windowsclusterstates", Ok(json!(objects.cluster_records)));
     let own = ListParams::default().fields("reportingComponent=winpool");
     contents.add_objects("events", list(management.api::<Event>(), own).await);
 }
 
-async fn add_clusters(
-    contents: &mut Contents,
-    management: &Management,
-    onlooker: &Onlooker,
-    pools: &[&WindowsNodePool],
-) {
+async fn add_clusters(contents: &mut Contents, management: &Management, reach: &Reach, pools: &[&WindowsNodePool]) {
     let (client, namespace) = (management.client.clone(), &management.namespace);
-    let hosted = Api::<DynamicObject>::namespaced_with(client, namespace, &hosted_cluster_resource());
+    let hosted = Api::<DynamicObject>::namespaced_with(client, namespace, &hosted_cluster_kind());
     for name in pools.iter().map(|pool| &pool.spec.cluster_name.0).collect::<BTreeSet<_>>() {
         let (folder, all) = (format!("clusters/{name}"), ListParams::default);
         let named = all().fields(&format!("metadata.name={name}"));
         contents.add_objects(&format!("{folder}/hostedcluster"), list(hosted.clone(), named).await);
-        let Some(client) = contents.or_missing(&folder, onlooker.hosted_client(name).await.map_err(Into::into)) else {
+        let Some(client) = contents.or_missing(&folder, reach.hosted_client(name).await.map_err(Into::into)) else {
             continue;
         };
         let (nodes, requests) =
@@ -150,7 +149,7 @@ async fn add_controller(contents: &mut Contents, api: Api<Pod>) {
     contents.add_objects("controller/pods", Ok(pods.iter().map(slim).collect()));
 }
 
-async fn add_logs(contents: &mut Contents, onlooker: &Onlooker, mut machines: Vec<&WindowsMachine>, options: &Options) {
+async fn add_logs(contents: &mut Contents, reach: &Reach, mut machines: Vec<&WindowsMachine>, options: &Options) {
     machines.retain(|machine| machine.spec.instance_id.is_some() && machine.spec.power_state.is_none());
     machines
         .sort_by_key(|machine| machine.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Ready")));
@@ -160,7 +159,7 @@ async fn add_logs(contents: &mut Contents, onlooker: &Onlooker, mut machines: Ve
             .push(format!("machines: the logs of {} more, beyond --machines", machines.len() - options.machines));
     }
     let fetch = async |machine: &WindowsMachine| {
-        (format!("machines/{}", machine.name_any()), options.way.fetch(onlooker, machine, Scope::Services).await)
+        (format!("machines/{}", machine.name_any()), options.way.fetch(reach, machine, Scope::Services).await)
     };
     let fetched: Vec<_> = stream::iter(machines).take(options.machines).map(fetch).buffered(AT_ONCE).collect().await;
     for (folder, logs) in fetched {

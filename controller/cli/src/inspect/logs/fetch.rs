@@ -1,10 +1,10 @@
 //! The way to a machine's logs.
 
 use super::kubelet;
+use crate::inspect::reach::Reach;
 use anyhow::{Context, Result, anyhow};
 use clap::{Args, ValueEnum};
 use winpool_api::WindowsMachine;
-use winpool_reconcile::onlooker::Onlooker;
 use winpool_windows::logs::{Log, Scope};
 
 #[derive(Args)]
@@ -21,11 +21,11 @@ pub enum Way {
 }
 
 impl WayFlags {
-    pub async fn fetch(&self, onlooker: &Onlooker, machine: &WindowsMachine, scope: Scope) -> Result<Vec<Log>> {
-        let by_ssh = async || Ok::<_, anyhow::Error>(onlooker.logs(&onlooker.login(machine).await?, scope).await?);
+    pub async fn fetch(&self, reach: &Reach, machine: &WindowsMachine, scope: Scope) -> Result<Vec<Log>> {
+        let by_ssh = async || Ok::<_, anyhow::Error>(reach.logs(machine, scope).await?);
         let by_kubelet = async || {
             let node = machine.spec.node.as_ref().context("it has no Node: use --via ssh")?;
-            kubelet::logs(&onlooker.hosted_client(&machine.spec.cluster_name).await?, &node.name).await
+            kubelet::logs(&reach.hosted_client(&machine.spec.cluster_name).await?, &node.name).await
         };
         match self.via {
             Some(Way::Kubelet) => by_kubelet().await,

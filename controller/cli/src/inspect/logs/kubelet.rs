@@ -6,7 +6,7 @@ use http::Request;
 use http::header::RANGE;
 use kube::Client;
 use std::time::Duration;
-use winpool_reconcile::cause;
+use winpool_runtime::error::cause;
 use winpool_windows::logs::{Log, MAX_LOG_BYTES, MAX_REPLY_BYTES, is_name};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);

@@ -48,8 +48,8 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<()> {
     let management = Management::open(cluster).await?;
     let objects = management.objects().await?;
     let machine = find(&objects.machines, bare_name(&options.machine), &management.namespace)?;
-    let onlooker = options.reach.onlooker(&management, &objects, &DownloadFlags::default())?;
-    let logs = options.way.fetch(&onlooker, machine, if options.scripts { Scope::All } else { Scope::Services }).await;
+    let reach = options.reach.open(&management, &objects, &DownloadFlags::default())?;
+    let logs = options.way.fetch(&reach, machine, if options.scripts { Scope::All } else { Scope::Services }).await;
     let logs = logs.with_context(|| format!("cannot read the logs of {}", machine.name_any()))?;
     let chosen = choose(&logs, &options.services, usize::try_from(options.tail).unwrap_or(usize::MAX))?;
     let block = |(name, lines): (&&str, &Vec<&str>)| {

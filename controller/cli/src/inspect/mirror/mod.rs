@@ -22,7 +22,7 @@ use winpool_model::registries::Registries;
 use winpool_model::release::{Base, CRICTL, EXPORTER, needed_files};
 use winpool_plan::release;
 use winpool_plan::settings::Source;
-use winpool_reconcile::Cache;
+use winpool_release::Cache;
 use winpool_windows::DEFAULT_SANDBOX_IMAGE;
 
 #[derive(Args)]

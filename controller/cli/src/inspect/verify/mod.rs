@@ -58,9 +58,9 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<bool> {
     let objects = management.objects().await?;
     let pool = management.pool(&objects.pools, &options.pool)?;
     let nodes = choose_nodes(&objects.machines, &pool.name_any(), &options)?;
-    let onlooker = options.reach.onlooker(&management, &objects, &DownloadFlags::default())?;
-    let client = onlooker.hosted_client(&pool.spec.cluster_name.0).await?;
-    let domain = onlooker.cluster_domain(&pool.spec.cluster_name.0).await;
+    let reach = options.reach.open(&management, &objects, &DownloadFlags::default())?;
+    let client = reach.hosted_client(&pool.spec.cluster_name.0).await?;
+    let domain = reach.dry_run.cluster_domain(&pool.spec.cluster_name.0).await;
 
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let namespaces = Api::<Namespace>::all(client.clone());

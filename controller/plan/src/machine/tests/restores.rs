@@ -30,9 +30,14 @@ fn however_old_its_record_it_comes_to_rest_without_a_drain_or_a_switch() {
 }
 
 #[test]
-fn a_stray_waits_for_its_own_host_and_keeps_it_when_that_is_silent() {
-    let unadopted =
-        UnadoptedNode { node: "a".into(), is_ready: true, name: "a".into(), nonce: "token".into(), instance_id: None };
+fn an_adopting_machine_waits_for_its_own_host_and_keeps_it_when_that_is_silent() {
+    let unadopted = UnadoptedNode {
+        node: machine("a", None).spec.node.unwrap(),
+        is_ready: true,
+        name: "a".into(),
+        nonce: "token".into(),
+        instance_id: None,
+    };
     let mut world = World { unadopted: Some(unadopted.clone()), ..World::claimed() };
     world.machine.spec.instance_id = None;
     assert_eq!(world.run().note.reason, Reason::HostLost);
@@ -52,4 +57,27 @@ fn one_that_has_left_since_goes_only_once_both_its_node_and_its_install_are_know
     assert_eq!(world.run().step, Step::Wait);
     world.outage = None;
     assert_eq!(world.run().step, Step::Retire);
+}
+
+#[test]
+fn a_deleted_machine_whose_record_is_older_than_its_join_drains_its_node() {
+    let mut world = World::serving().deleted();
+    let node = world.machine.spec.node.take().unwrap();
+    world.machine.spec.running = None;
+    world.outage = Some(Reason::HostedApiUnreachable.message(""));
+    assert_eq!(world.run().step, Step::Wait);
+    let instance_id = Some("a".into());
+    world.unadopted =
+        Some(UnadoptedNode { node, is_ready: true, name: "a".into(), nonce: "token".into(), instance_id });
+    world.outage = None;
+    world.pods = vec![samples::parse(json!({"metadata": {"name": "web", "namespace": "app", "uid": "1"}}))];
+    let web = PodRef { namespace: "app".into(), name: "web".into(), uid: Some("1".into()) };
+    assert_eq!(world.run().step, Step::Evict(vec![web]));
+    assert!(world.is_cordoned());
+}
+
+#[test]
+fn a_host_that_the_machine_no_longer_holds_is_left_to_be_cleaned() {
+    let mut world = World { instance: None, node: None, ..World::serving().deleted() };
+    assert!(matches!(world.run().step, Step::Release(Some(_))));
 }

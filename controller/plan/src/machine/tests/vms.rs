@@ -1,4 +1,5 @@
 use super::*;
+use crate::machine::launch::refused;
 use winpool_api::launch::Template;
 use winpool_model::launch::LaunchExt;
 

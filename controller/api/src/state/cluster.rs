@@ -1,0 +1,25 @@
+//! `WindowsClusterState`.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What winpool has pinned for the cluster.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "winpool.io",
+    version = "v1alpha1",
+    kind = "WindowsClusterState",
+    doc = "winpool's record of the WindowsCluster of the same name. Back it up, and keep it out of Git.",
+    namespaced,
+    category = "winpool"
+)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStateSpec {
+    /// The UID of an external cluster's kube-system namespace. A kubeconfig that leads to another cluster is refused.
+    #[serde(rename = "clusterID", skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
+    /// The SSH host key that the jump host showed first. Remove it to have the next key trusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jump_host_key: Option<String>,
+}

@@ -1,0 +1,73 @@
+//! `WindowsHostState`.
+
+use crate::machine::NodeIdentity;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What winpool remembers about the host.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "winpool.io",
+    version = "v1alpha1",
+    kind = "WindowsHostState",
+    doc = "winpool's record of the WindowsHost of the same name. Back it up, and keep it out of Git.",
+    namespaced,
+    category = "winpool",
+    printcolumn = r#"{"name":"Claimed-By","type":"string","jsonPath":".spec.claimedBy"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct HostStateSpec {
+    /// The WindowsMachine that holds the host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claimed_by: Option<String>,
+    /// The SSH host key that the host showed first. The WindowsHost's own hostKey overrides it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_key: Option<String>,
+    /// The Secret that last let the controller in. It stays in use until the WindowsHost's Secret has been proven.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub login_secret: Option<String>,
+    /// The Secret that may carry winpool's finalizer for this host's sake.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_secret: Option<String>,
+    /// What a machine could not clean off the host. winpool cleans it once the host answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leftovers: Option<Box<Leftovers>>,
+    /// A machine's request to power the host on, so that it can be inspected and claimed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wake: Option<Wake>,
+    /// When a repair last asked for a power cycle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub power_cycle_requested: Option<Timestamp>,
+    /// When the host was last power-cycled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub power_cycled: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Leftovers {
+    /// The machine that installed it, as namespace/name/token.
+    pub owner: String,
+    /// The cluster that the machine had joined.
+    pub cluster_name: String,
+    /// That cluster's infraID.
+    #[serde(rename = "infraID")]
+    pub infra_id: String,
+    /// The Node that the host will register again when it returns.
+    pub node: NodeIdentity,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Wake {
+    /// The WindowsMachine that asks.
+    pub by: String,
+    /// When it asked.
+    #[schemars(with = "Time")]
+    pub at: Timestamp,
+}

@@ -1,0 +1,242 @@
+//! Calls to one host: one at a time, in the background, and less often while they fail.
+
+use crate::limits::CallLimits;
+use crate::transport::{CallResult, HostRequest, Transport};
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+use winpool_model::facts::Verb;
+use winpool_model::{Reason, StatusMessage};
+use winpool_plan::host::{LastCall, preempts};
+use winpool_runtime::limiter::Permit;
+use winpool_runtime::{Backoff, Clock, Key, Random};
+use winpool_ssh::Route;
+
+const FIRST_DELAY: Duration = Duration::from_secs(1);
+const SHORTEST_DELAY: Duration = Duration::from_millis(250);
+const LONGEST_DELAY: Duration = Duration::from_secs(20);
+
+/// What the clients of all hosts share.
+pub struct Dispatcher {
+    transport: Arc<dyn Transport>,
+    limits: CallLimits,
+    clock: Arc<dyn Clock>,
+    random: Random,
+}
+
+impl Dispatcher {
+    pub fn new(transport: Arc<dyn Transport>, clock: Arc<dyn Clock>, random: Random) -> Self {
+        Self { transport, limits: CallLimits::default(), clock, random }
+    }
+
+    pub fn transport(&self) -> &dyn Transport {
+        &*self.transport
+    }
+
+    /// To be held from before a release's files are fetched, and put into the request that uploads them.
+    pub async fn upload_permits(&self, cluster: Key) -> [Permit; 2] {
+        self.limits.uploads.acquire(cluster).await
+    }
+
+    async fn call(&self, mut request: HostRequest, route: RouteFuture, has_failed: bool) -> CallResult {
+        let _staying = self.limits.permit_to_stay(&mut request.call).await;
+        let limiter = if has_failed { &self.limits.retries } else { &self.limits.logins };
+        request.permits.push(limiter.acquire().await);
+        match route.await {
+            Ok(route) => self.transport.execute(&route, request).await,
+            Err(why) => why.into(),
+        }
+    }
+}
+
+type RouteFuture = BoxFuture<'static, Result<Route, StatusMessage>>;
+
+/// The futures do nothing unless the call is made.
+pub struct CallRequest<'a> {
+    pub verb: Verb,
+    /// What the call was decided from.
+    pub seen: &'a Seen,
+    pub prepare: BoxFuture<'static, Result<HostRequest, StatusMessage>>,
+    /// Reads the credentials.
+    pub route: RouteFuture,
+}
+
+/// What is known of the host.
+#[derive(Clone, Default)]
+pub struct Seen {
+    pub last_call: LastCall,
+    /// The key of the host that last let the controller in.
+    pub host_key: Option<String>,
+    /// How many calls have ended.
+    answers: u64,
+}
+
+/// Dropping it cuts off its call.
+pub struct HostClient {
+    dispatcher: Arc<Dispatcher>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    seen: Seen,
+    has_unread_report: bool,
+    running: Option<Running>,
+    /// Set while calls fail.
+    backoff: Option<Box<Backoff>>,
+    not_before: Option<Instant>,
+}
+
+struct Running {
+    verb: Verb,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// A client that lasts while its cache key stays the same. What was learnt under another key says nothing of the host.
+pub struct HostClientSlot<K>(Mutex<Option<(K, Arc<HostClient>)>>);
+
+impl<K> Default for HostClientSlot<K> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<K: PartialEq> HostClientSlot<K> {
+    pub fn client_for(&self, cache_key: K, dispatcher: &Arc<Dispatcher>) -> Arc<HostClient> {
+        let mut slot = self.0.lock();
+        if let Some((_, client)) = slot.as_ref().filter(|(kept, _)| *kept == cache_key) {
+            return client.clone();
+        }
+        let client = Arc::new(HostClient { dispatcher: dispatcher.clone(), state: Mutex::default() });
+        *slot = Some((cache_key, client.clone()));
+        client
+    }
+
+    pub fn current(&self) -> Option<Arc<HostClient>> {
+        self.0.lock().as_ref().map(|(_, client)| client.clone())
+    }
+
+    pub fn clear(&self) {
+        *self.0.lock() = None;
+    }
+}
+
+impl HostClient {
+    pub fn seen(&self) -> Seen {
+        self.state.lock().read(self.dispatcher.clock.now())
+    }
+
+    pub fn is_calling(&self, verb: Verb) -> bool {
+        self.state.lock().running.as_ref().is_some_and(|running| running.verb == verb)
+    }
+
+    /// Cuts off the call that is under way, if any.
+    pub fn cancel(&self) {
+        self.state.lock().running = None;
+    }
+
+    /// Does nothing if a call is under way or has ended since `seen`, because that call's `on_end` is due anyway.
+    pub fn start(self: &Arc<Self>, request: CallRequest, on_end: impl FnOnce() + Send + 'static) {
+        let CallRequest { verb, seen, prepare, route } = request;
+        let mut state = self.state.lock();
+        let is_busy = state.running.as_ref().is_some_and(|running| !preempts(verb, running.verb));
+        if is_busy || seen.answers != state.seen.answers {
+            return;
+        }
+        if verb == Verb::Stage {
+            state.forget_staged();
+        }
+
+        let (client, dispatcher) = (Arc::downgrade(self), self.dispatcher.clone());
+        let (not_before, has_failed) = (state.not_before, state.seen.last_call.trouble.is_some());
+        let calling = async move {
+            tokio::time::sleep_until(not_before.unwrap_or_else(Instant::now)).await;
+            let outcome = match prepare.await {
+                Ok(request) => Ok(dispatcher.call(request, route, has_failed).await),
+                Err(unprepared) => Err(unprepared),
+            };
+            if let Some(client) = client.upgrade() {
+                // This drops the task's own handle, which aborts it only at an await, and none follows.
+                client.state.lock().finish(verb, outcome, dispatcher.clock.now(), &dispatcher.random);
+                on_end();
+            }
+        };
+        state.running = Some(Running { verb, _task: AbortOnDropHandle::new(tokio::spawn(calling.in_current_span())) });
+    }
+}
+
+impl State {
+    /// A report ages from its first reading. Behind a long queue it would be stale by then, as would each next one.
+    fn read(&mut self, now: Timestamp) -> Seen {
+        if std::mem::take(&mut self.has_unread_report)
+            && let Some((_, read_at)) = &mut self.seen.last_call.report
+        {
+            *read_at = now;
+        }
+        self.seen.clone()
+    }
+
+    /// What was staged is being replaced, so no switch may count on it.
+    fn forget_staged(&mut self) {
+        if let Some(install) = self.seen.last_call.report.as_mut().and_then(|(report, _)| report.install.as_mut()) {
+            install.staged = None;
+        }
+    }
+
+    fn finish(&mut self, verb: Verb, outcome: Result<CallResult, StatusMessage>, now: Timestamp, random: &Random) {
+        let last = &mut self.seen.last_call;
+        let error = match outcome {
+            Err(unprepared) => Some(unprepared),
+            // The last report stands, or an inspection would succeed between two failed uploads and end the backoff.
+            Ok(CallResult { reply, host_key: Some(_) }) if verb == Verb::Stage && reply.report.is_none() => reply.error,
+            Ok(CallResult { reply, host_key }) => {
+                last.verb = Some(verb);
+                last.report = reply.report.map(|report| (report, now));
+                self.has_unread_report = true;
+                self.seen.host_key = host_key;
+                reply.error
+            }
+        };
+        let failing_since = last.trouble.as_ref().map_or(now, |(_, since)| *since);
+        let is_switching = matches!(verb, Verb::Apply | Verb::Watch | Verb::Commit);
+        let delay = match &error {
+            None => {
+                self.backoff = None;
+                Duration::ZERO
+            }
+            // A new vSwitch or a reboot ends by itself. Finding that out adds a quarter to the outage at most.
+            Some(error) if is_switching && error.reason == Reason::HostUnreachable => {
+                (now.duration_since(failing_since).unsigned_abs() / 4).clamp(SHORTEST_DELAY, LONGEST_DELAY)
+            }
+            Some(_) => self
+                .backoff
+                .get_or_insert_with(|| Box::new(Backoff::new(FIRST_DELAY, LONGEST_DELAY, random)))
+                .next_delay(),
+        };
+        last.trouble = error.map(|error| (error, failing_since));
+        self.not_before = Some(Instant::now() + delay);
+        self.seen.answers += 1;
+        self.running = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use winpool_plan::host::FRESH;
+    use winpool_windows::call::Reply;
+
+    #[test]
+    fn a_report_is_fresh_for_its_first_reader_however_long_that_was_queued() {
+        let (mut state, came) = (State::default(), Timestamp::UNIX_EPOCH);
+        let reply = Reply { report: Some(Default::default()), error: None };
+        state.finish(Verb::Inspect, Ok(CallResult { reply, host_key: None }), came, &Random::with_seed(1));
+        let [first, second] = [2, 4].map(|waits| came + FRESH * waits);
+        assert_eq!([first, second].map(|now| state.read(now).last_call.report.unwrap().1), [first, first]);
+    }
+}

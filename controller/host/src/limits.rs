@@ -1,0 +1,63 @@
+//! How many calls to hosts run at once.
+
+use std::time::Duration;
+use tokio::time::timeout;
+use winpool_model::facts::Verb;
+use winpool_runtime::limiter::{FairLimiter, Limit, Limiter, Permit};
+use winpool_windows::call::Call;
+
+/// As long as a watch lasts, so that a host is called no more often for the lack of a permit.
+const BETWEEN_BRIEF_WATCHES: Duration = Duration::from_secs(15);
+
+/// The permits of `uploads`, `logins` and `retries` are held until the upload ends, and not while the host works.
+pub struct CallLimits {
+    /// Of releases, by cluster.
+    pub uploads: FairLimiter,
+    pub logins: Limiter,
+    /// In place of `logins`, for hosts whose last call failed.
+    pub retries: Limiter,
+    staging: Limiter,
+    watching: Limiter,
+}
+
+impl Default for CallLimits {
+    fn default() -> Self {
+        let limit = |permits, seconds| Limit { permits, max_hold: Duration::from_secs(seconds) };
+        Self {
+            uploads: FairLimiter::new(limit(8, 30), limit(16, 30)),
+            logins: Limiter::new(limit(48, 1)),
+            retries: Limiter::new(limit(48, 1)),
+            staging: Limiter::new(limit(100, 60)),
+            watching: Limiter::new(limit(48, 60)),
+        }
+    }
+}
+
+impl CallLimits {
+    /// For a call that stays connected while its host works. One that would only watch is made brief if it gets no permit.
+    pub async fn permit_to_stay(&self, call: &mut Call) -> Option<Permit> {
+        let permit = match call.verb {
+            Verb::Stage => return Some(self.staging.acquire().await),
+            Verb::Apply => self.watching.try_acquire(),
+            Verb::Watch => timeout(BETWEEN_BRIEF_WATCHES, self.watching.acquire()).await.ok(),
+            _ => return None,
+        };
+        call.arguments.is_brief = permit.is_none();
+        permit
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_switch_waits_for_no_permit_but_does_not_stay_without_one() {
+        let watching = Limiter::new(Limit { permits: 1, max_hold: Duration::from_secs(3600) });
+        let limits = CallLimits { watching, ..Default::default() };
+        let [mut first, mut second] = [(); 2].map(|()| Call::new(Verb::Apply, String::new()));
+        let _held = limits.permit_to_stay(&mut first).await;
+        assert!(limits.permit_to_stay(&mut second).await.is_none());
+        assert_eq!([first, second].map(|call| call.arguments.is_brief), [false, true]);
+    }
+}

@@ -1,0 +1,40 @@
+//! Keeps a wrong password from locking its account.
+
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+use winpool_model::StatusMessage;
+use winpool_ssh::{Credential, SshConnection, Target};
+
+/// Windows locks an account after ten failures, and by default forgets them after ten minutes.
+const PAUSE: Duration = Duration::from_secs(15 * 60);
+
+struct Refusal {
+    at: Instant,
+    why: StatusMessage,
+}
+
+#[derive(Default)]
+pub struct Passwords {
+    hasher: RandomState,
+    /// By a hash of the login, so that no password is kept.
+    refusals: Mutex<HashMap<u64, Refusal>>,
+}
+
+impl Passwords {
+    pub async fn open(&self, target: &Target, jump: Option<&SshConnection>) -> Result<SshConnection, StatusMessage> {
+        let Credential::Password(password) = &target.credential else { return SshConnection::open(target, jump).await };
+        let login = self.hasher.hash_one((&target.address, target.port, &target.user, password));
+        self.refusals.lock().retain(|_, refusal| refusal.at.elapsed() < PAUSE);
+        if let Some(refusal) = self.refusals.lock().get(&login) {
+            return Err(refusal.why.clone());
+        }
+        SshConnection::attempt(target, jump).await.map_err(|failure| {
+            if failure.is_credential_refused || failure.is_password_in_doubt {
+                self.refusals.lock().insert(login, Refusal { at: Instant::now(), why: failure.note.clone() });
+            }
+            failure.note
+        })
+    }
+}

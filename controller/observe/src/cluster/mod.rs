@@ -1,0 +1,15 @@
+//! A hosted or external cluster, as a series of snapshots.
+
+mod connection;
+mod control_plane;
+mod external;
+mod network;
+mod pending;
+mod snapshot;
+mod tracker;
+
+pub use connection::{ClusterEvent, Listener};
+pub use control_plane::hosted_cluster_kind;
+pub use network::operator_kind as network_operator_kind;
+pub use snapshot::{ClusterSnapshot, ClusterStatus, HostedClient};
+pub use tracker::ClusterTracker;

@@ -1,0 +1,68 @@
+//! SSH credentials in Secrets.
+
+use crate::sources::Sources;
+use winpool_model::facts::Login;
+use winpool_model::{Reason, StatusMessage};
+use winpool_ssh::{Credential, HostKey, Route, Target, UserKey};
+
+pub const KEY_IN_SECRET: &str = "ssh-privatekey";
+const PASSWORD_IN_SECRET: &str = "password";
+
+pub async fn credential(sources: &Sources, name: &str) -> Result<Credential, StatusMessage> {
+    let secret = sources.secret(name).await.map_err(|why| match why.reason {
+        Reason::SecretNotFound => why.reason.message(format!(
+            "The Secret {name} does not exist. Create it: kubectl -n {} create secret generic {name} \
+             --from-file={KEY_IN_SECRET}=FILE",
+            sources.namespace()
+        )),
+        _ => why,
+    })?;
+    let invalid = |fault| Reason::InvalidSecret.message(format!("The key in the Secret {name} {fault}."));
+    match secret.entries.get(KEY_IN_SECRET) {
+        Some(bytes) => UserKey::parse(bytes).map(Credential::Key).map_err(invalid),
+        None if secret.entries.contains_key(PASSWORD_IN_SECRET) => {
+            Ok(Credential::Password(secret.line(PASSWORD_IN_SECRET)?.into()))
+        }
+        None => Err(no_key(name)),
+    }
+}
+
+/// The public half of the Secret's key, as a line of `authorized_keys`.
+pub async fn public_key(sources: &Sources, name: &str) -> Result<String, StatusMessage> {
+    match credential(sources, name).await? {
+        Credential::Key(key) => Ok(key.public_line()),
+        Credential::Password(_) => Err(no_key(name)),
+    }
+}
+
+fn no_key(name: &str) -> StatusMessage {
+    Reason::InvalidSecret
+        .message(format!("The Secret {name} has no entry {KEY_IN_SECRET}. Put the private key under that name."))
+}
+
+async fn target(sources: &Sources, login: &Login) -> Result<Target, StatusMessage> {
+    Ok(Target {
+        address: login.address.clone(),
+        port: login.port,
+        user: login.user.clone(),
+        credential: credential(sources, &login.secret).await?,
+        host_keys: login.host_key.as_deref().map(HostKey::parse_all).transpose()?.unwrap_or_default(),
+    })
+}
+
+pub async fn jump_host(sources: &Sources, login: &Login) -> Result<Target, StatusMessage> {
+    let failed = |why: StatusMessage| Reason::JumpHostFailed.message(format!("The jump host: {why}")).caused_by(why);
+    target(sources, login).await.map_err(failed)
+}
+
+/// Nothing passes through a jump host before its key is pinned.
+pub async fn route(sources: &Sources, login: &Login) -> Result<Route, StatusMessage> {
+    let jump_host = match login.jump.as_deref() {
+        Some(jump) if jump.host_key.is_none() => {
+            return Err(Reason::Inspecting.message("Waiting for the jump host's key to be pinned."));
+        }
+        Some(jump) => Some(jump_host(sources, jump).await?),
+        None => None,
+    };
+    Ok(Route { target: target(sources, login).await?, jump_host })
+}

@@ -1,0 +1,21 @@
+//! Reads clusters and platforms, and builds the inputs of `winpool-plan`.
+//!
+//! Nothing here can write. The crate has no `kube::Client` but only `Reader`s, and of a provider only its `ProviderReader`.
+
+mod cache;
+pub mod cluster;
+pub mod credentials;
+pub mod host;
+mod index;
+pub mod machine;
+mod observer;
+pub mod pool;
+pub mod records;
+mod sources;
+mod unadopted;
+
+pub use cache::{Change, ManagementCache, Objects};
+pub use index::Group;
+pub use observer::Observer;
+pub use sources::{Sources, request_failed};
+pub use winpool_net::kubeconfig::HostedApi;

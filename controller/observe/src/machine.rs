@@ -1,0 +1,210 @@
+//! All that a machine's next step is decided from.
+
+use crate::cluster::{ClusterSnapshot, HostedClient};
+use crate::index::Group;
+use crate::observer::Observer;
+use crate::pool::ResolvedPool;
+use crate::sources::request_failed;
+use crate::unadopted::Search;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use std::sync::Arc;
+use winpool_api::WindowsMachine;
+use winpool_api::state::OwnedSite;
+use winpool_model::StatusMessage;
+use winpool_model::facts::Instance;
+use winpool_plan::host::LastCall;
+use winpool_plan::machine::{Cluster, MachineInput, node_name};
+use winpool_plan::unadopted::UnadoptedNode;
+use winpool_runtime::{Key, Scope};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freshness {
+    /// From the watches, which is only good for seeing that a machine needs nothing.
+    Cached,
+    /// From the API servers' own answers.
+    Live,
+}
+
+/// The machine as its platform has it. `Ok(None)` if it has no instance.
+pub async fn instance(
+    observer: &Observer,
+    machine: &WindowsMachine,
+    freshness: Freshness,
+) -> Result<Option<Instance>, StatusMessage> {
+    let (spec, provider) = (&machine.spec, observer.provider(machine.spec.platform)?);
+    let Some(id) = &spec.instance_id else { return Ok(None) };
+    let cached = if freshness == Freshness::Cached { provider.get_cached(machine, id) } else { None };
+    let mut found = match cached {
+        Some(cached) => Some(cached),
+        None => provider.get(machine, id).await.map_err(|error| error.status_message())?,
+    };
+    if let Some(vm) = found.as_mut().filter(|_| spec.launch.is_some()) {
+        let settings = observer.cache.cluster_settings(&Key::beside(machine, &spec.cluster_name));
+        vm.login.jump = settings.and_then(|settings| settings.jump_host()).map(Box::new);
+    }
+    Ok(found)
+}
+
+/// What the machine's controller brings to an observation.
+pub struct MachineRequest {
+    pub machine: Arc<WindowsMachine>,
+    /// `None` if the pool does not exist.
+    pub pool: Option<Arc<ResolvedPool>>,
+    pub snapshot: Arc<ClusterSnapshot>,
+    pub instance: Result<Option<Instance>, StatusMessage>,
+    pub last_call: LastCall,
+    /// The key of the host that last let the controller in.
+    pub shown_host_key: Option<String>,
+}
+
+pub struct MachineObservation {
+    pub request: MachineRequest,
+    in_cluster: InCluster,
+    /// Why the hosted API could not be read just now, though the snapshot has it up.
+    outage: Option<StatusMessage>,
+    siblings: Vec<Arc<WindowsMachine>>,
+}
+
+/// What the hosted cluster has of the machine.
+#[derive(Default)]
+struct InCluster {
+    node_with_same_name: Option<Arc<Node>>,
+    pods: Option<Vec<Pod>>,
+    renewal: Option<MicroTime>,
+    /// Looked for only if the machine is deleted and has recorded no Node, since its pool may be absent.
+    unadopted: Option<UnadoptedNode>,
+}
+
+impl MachineRequest {
+    pub fn instance(&self) -> Option<&Instance> {
+        self.instance.as_ref().ok()?.as_ref()
+    }
+
+    /// The hosted API, if it is the machine's own cluster's and is up.
+    pub fn client(&self) -> Option<&HostedClient> {
+        self.snapshot.client_of(&self.machine.spec.infra_id)?.ok()
+    }
+
+    fn node_name(&self) -> Option<String> {
+        node_name(&self.machine, self.instance(), self.last_call.report())
+    }
+
+    fn needs_lease(&self) -> bool {
+        self.machine.spec.change.as_ref().is_some_and(|change| change.switch.is_some())
+    }
+
+    fn needs_pods(&self) -> bool {
+        self.machine.spec.drain.as_ref().is_some_and(|drain| drain.ended.is_none())
+    }
+
+    fn needs_search(&self) -> bool {
+        self.machine.is_deleting() && self.machine.spec.node.is_none()
+    }
+
+    /// Whether the next step may turn on something that no watch shows.
+    pub fn needs_live_reads(&self) -> bool {
+        self.client().is_some() && (self.needs_lease() || self.needs_pods() || self.needs_search())
+    }
+
+    async fn read_live(&self, observer: &Observer, client: &HostedClient) -> Result<InCluster, StatusMessage> {
+        let mut found = InCluster::default();
+        if self.needs_search() {
+            found.unadopted = self.find_unadopted(observer, client).await?;
+        }
+        let Some(name) = self.node_name() else { return Ok(found) };
+        // The Lease comes first, so that the Node's status is no older than the renewal.
+        if self.needs_lease() {
+            let lease =
+                client.reader.get::<Lease>(&Key::new("kube-node-lease", &name)).await.map_err(request_failed)?;
+            found.renewal = lease.and_then(|lease| lease.spec?.renew_time);
+        }
+        found.node_with_same_name = client.node(&name).await.map_err(request_failed)?.map(Arc::new);
+        if self.needs_pods() {
+            let on_node = Scope::default().fields(&format!("spec.nodeName={name}"));
+            found.pods = Some(client.reader.list(&on_node).await.map_err(request_failed)?);
+        }
+        Ok(found)
+    }
+
+    async fn find_unadopted(
+        &self,
+        observer: &Observer,
+        client: &HostedClient,
+    ) -> Result<Option<UnadoptedNode>, StatusMessage> {
+        let (machine, spec) = (&*self.machine, &self.machine.spec);
+        let vms =
+            spec.launch.as_ref().map(|launch| OwnedSite { site: launch.site.clone(), owner: launch.owner.clone() });
+        let search = Search {
+            observer,
+            pool: Key::beside(machine, &spec.pool_name),
+            platform: spec.platform,
+            vms: vms.as_ref(),
+        };
+        Ok(search.find(client, &[]).await?.into_iter().find(|found| found.is(machine)))
+    }
+}
+
+impl MachineObservation {
+    pub async fn take(observer: &Observer, request: MachineRequest, freshness: Freshness) -> Self {
+        let (machine, spec) = (&*request.machine, &request.machine.spec);
+        let mut siblings = vec![];
+        // Names can clash only until the machine has joined.
+        if spec.running.is_none() {
+            siblings = observer.cache.machines.of(&Group::Infra(Key::beside(machine, &spec.infra_id)));
+            siblings.retain(|other| other.spec.nonce != spec.nonce);
+        }
+        let read = match (request.client(), freshness) {
+            (None, _) => Ok(InCluster::default()),
+            (Some(client), Freshness::Live) => request.read_live(observer, client).await,
+            (Some(client), Freshness::Cached) => {
+                let node_with_same_name = request.node_name().and_then(|name| client.cached_node(&name));
+                Ok(InCluster { node_with_same_name, ..Default::default() })
+            }
+        };
+        let outage = read.as_ref().err().cloned();
+        Self { request, in_cluster: read.unwrap_or_default(), outage, siblings }
+    }
+
+    pub fn node_with_same_name(&self) -> Option<&Node> {
+        self.in_cluster.node_with_same_name.as_deref()
+    }
+
+    pub fn with_input<T>(&self, now: Timestamp, decide: impl FnOnce(&MachineInput) -> T) -> T {
+        let MachineRequest { machine, pool, snapshot, instance, last_call, shown_host_key } = &self.request;
+        let cluster = match (snapshot.client_of(&machine.spec.infra_id), &self.outage) {
+            (None, _) => Cluster::Gone,
+            (Some(Err(why)), _) | (_, Some(why)) => Cluster::Unknown(why),
+            (Some(Ok(_)), None) => {
+                Cluster::Up { node_with_same_name: self.node_with_same_name(), pods: self.in_cluster.pods.as_deref() }
+            }
+        };
+        let resolution = pool.as_ref().map(|pool| &*pool.resolution);
+        let unadopted = if machine.is_deleting() {
+            self.in_cluster.unadopted.as_ref()
+        } else {
+            resolution.and_then(|resolution| resolution.unadopted.as_ref()?.iter().find(|found| found.is(machine)))
+        };
+        decide(&MachineInput {
+            machine,
+            pool: pool.as_ref().map(|pool| &pool.spec),
+            is_paused: pool.as_ref().is_some_and(|pool| pool.is_paused),
+            retry: pool.as_ref().and_then(|pool| pool.retry.as_deref()),
+            target: resolution.and_then(|resolution| Some(&resolution.blueprint()?.build)),
+            host_requirements: resolution
+                .and_then(|resolution| Some(&resolution.live_config.as_ref()?.host_requirements)),
+            wanted: resolution.and_then(|resolution| resolution.launch()),
+            cluster,
+            siblings: &self.siblings.iter().map(Arc::as_ref).collect::<Vec<_>>(),
+            unadopted,
+            renewal: self.in_cluster.renewal.as_ref(),
+            instance: self.request.instance(),
+            lookup_failure: instance.as_ref().err(),
+            shown_host_key: shown_host_key.as_deref(),
+            host: last_call,
+            now,
+        })
+    }
+}

@@ -1,0 +1,82 @@
+//! Works out how a pool's VMs are to be launched, or the first thing that stands in the way.
+
+use super::memory::{NewestTemplate, PoolMemory};
+use crate::credentials;
+use crate::observer::Observer;
+use winpool_api::WindowsNodePool;
+use winpool_api::launch::{Launch, Template};
+use winpool_api::platform::Tag;
+use winpool_api::state::OwnedSite;
+use winpool_model::StatusMessage;
+use winpool_plan::pool::key::generated_key_secret;
+use winpool_plan::{schedule, template};
+use winpool_provider::ProvisionRequest;
+use winpool_windows::WinHttpProxy;
+
+pub(super) struct LaunchSearch<'a> {
+    pub observer: &'a Observer,
+    pub pool: &'a WindowsNodePool,
+    pub request: ProvisionRequest<'a>,
+    pub vms: OwnedSite,
+    pub tags: Vec<Tag>,
+}
+
+impl LaunchSearch<'_> {
+    /// The launch, as yet without its key. `pinned` is the template in the pool's record.
+    pub async fn launch(
+        &self,
+        version: &str,
+        pinned: Option<&Template>,
+        memory: &mut PoolMemory,
+    ) -> Result<Launch, StatusMessage> {
+        let spec = &self.pool.spec;
+        let pin = template::pin(spec, version, self.pool.retry());
+        let template = match pinned.filter(|pinned| pinned.pin == pin) {
+            Some(pinned) if spec.follows_images() => self.newest(pinned, memory).await,
+            Some(pinned) => pinned.clone(),
+            None => self.current(&pin).await?,
+        };
+        Ok(Launch {
+            site: self.vms.site.clone(),
+            owner: self.vms.owner.clone(),
+            template,
+            tags: self.tags.clone(),
+            user: template::user(spec),
+            port: template::port(spec),
+            key_secret: template::given_key_secret(spec).unwrap_or_else(|| generated_key_secret(self.pool)),
+            ..Default::default()
+        })
+    }
+
+    pub async fn add_key(&self, launch: &mut Launch, proxy: Option<&WinHttpProxy>) -> Result<(), StatusMessage> {
+        let sources = self.observer.sources(self.request.namespace);
+        launch.public_key = credentials::public_key(&sources, &launch.key_secret).await?;
+        let platform = self.pool.spec.platform.kind;
+        launch.first_boot =
+            Some(winpool_windows::first_boot(platform, &launch.user, launch.port, &launch.public_key, proxy));
+        Ok(())
+    }
+
+    async fn current(&self, pin: &str) -> Result<Template, StatusMessage> {
+        let spec = &self.pool.spec;
+        let found = self.observer.provider(spec.platform.kind)?.resolve(&self.request, &self.vms.site).await;
+        let found = found.map_err(|error| error.status_message())?;
+        Ok(Template { settings: template::settings(spec), pin: pin.into(), ..found })
+    }
+
+    /// Looks once in each round of patching. While that fails, the pool goes on with what it has.
+    async fn newest(&self, pinned: &Template, memory: &mut PoolMemory) -> Template {
+        let round = schedule::round(self.pool, self.observer.clock.now());
+        let known = memory.newest_template.as_ref();
+        if let Some(known) = known.filter(|known| known.round == round && known.template.pin == pinned.pin) {
+            return known.template.clone();
+        }
+        match self.current(&pinned.pin).await {
+            Ok(template) => memory.newest_template.insert(NewestTemplate { round, template }).template.clone(),
+            Err(why) => {
+                tracing::warn!("no newer image can be looked for: {why}");
+                pinned.clone()
+            }
+        }
+    }
+}

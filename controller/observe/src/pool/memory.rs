@@ -1,0 +1,43 @@
+//! What is kept from one observation of a pool to the next. All of it can be observed again.
+
+use super::resolution::Resolution;
+use std::sync::Arc;
+use winpool_api::WindowsNodePool;
+use winpool_api::launch::Template;
+use winpool_plan::autoscale::Survey;
+
+#[derive(Default)]
+pub struct PoolMemory {
+    pub(super) last: Option<LastResolution>,
+    pub(super) survey: Option<Arc<Survey>>,
+    pub(super) newest_template: Option<NewestTemplate>,
+}
+
+pub(super) struct LastResolution {
+    pub of: SpecVersion,
+    pub resolution: Arc<Resolution>,
+}
+
+/// A resolution can stand in for a later one only while this stays the same.
+#[derive(PartialEq)]
+pub(super) struct SpecVersion {
+    uid: Option<String>,
+    generation: Option<i64>,
+    retry: Option<String>,
+}
+
+/// For a pool that follows new images: what the last round of patching found.
+pub(super) struct NewestTemplate {
+    pub round: String,
+    pub template: Template,
+}
+
+impl SpecVersion {
+    pub fn of(pool: &WindowsNodePool) -> Self {
+        Self {
+            uid: pool.metadata.uid.clone(),
+            generation: pool.metadata.generation,
+            retry: pool.retry().map(String::from),
+        }
+    }
+}

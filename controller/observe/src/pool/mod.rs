@@ -1,0 +1,15 @@
+//! All that a pool's decisions are made from.
+
+mod demand;
+mod launch;
+mod memory;
+mod observation;
+mod release;
+mod resolution;
+mod resolver;
+
+pub use memory::PoolMemory;
+pub use observation::{PoolObservation, PoolRequest};
+pub use release::{ReleaseFinder, UsableRelease};
+pub use resolution::{Resolution, ResolvedPool, Target};
+pub use resolver::{ResolvedCluster, Resolver};

@@ -1,0 +1,218 @@
+//! One observation of a pool, from which the planner's input is made.
+
+use super::memory::{LastResolution, PoolMemory, SpecVersion};
+use super::release::ReleaseFinder;
+use super::resolution::{Resolution, ResolvedPool};
+use super::resolver::Resolver;
+use crate::cluster::{ClusterSnapshot, ClusterStatus};
+use crate::index::Group;
+use crate::observer::Observer;
+use crate::sources::request_failed;
+use crate::unadopted::Search;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube_core::ResourceExt;
+use std::sync::Arc;
+use winpool_api::pool::PoolSpec;
+use winpool_api::state::PoolState;
+use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::facts::Tagged;
+use winpool_model::record::Recorded;
+use winpool_model::{Reason, StatusMessage};
+use winpool_plan::orphans::{self, Inventory};
+use winpool_plan::pool::record::{self, PoolRecordInput};
+use winpool_plan::pool::{ClusterInputs, Member, PoolInput};
+use winpool_plan::{autoscale, cluster, node, schedule};
+use winpool_runtime::{Key, Scope};
+
+pub struct PoolRequest<'a> {
+    pub pool: &'a Recorded<PoolState>,
+    pub snapshot: Arc<ClusterSnapshot>,
+    pub cluster_status: ClusterStatus,
+    /// The user has asked for a damaged or missing record to be rebuilt.
+    pub is_rebuild_requested: bool,
+}
+
+pub struct PoolObservation {
+    /// With the requests that its record remembers, and with what autoscaling has chosen as its replicas.
+    pub pool: WindowsNodePool,
+    /// Empty if there is a `record_fault`.
+    pub state: PoolState,
+    /// Why nothing may be decided. It is the resolution's obstacle too.
+    pub record_fault: Option<StatusMessage>,
+    pub machines: Vec<Arc<WindowsMachine>>,
+    pub resolution: Arc<Resolution>,
+    pub snapshot: Arc<ClusterSnapshot>,
+    pub cluster_status: ClusterStatus,
+    pub cluster: ClusterInputs,
+    pub is_paused: bool,
+    pub now: Timestamp,
+    /// Each machine's own, in the order of the machines.
+    nodes: Vec<Option<Arc<Node>>>,
+}
+
+impl PoolRequest<'_> {
+    /// The state to decide from, unless the pool's record or its cluster's cannot be used.
+    pub fn open_record(
+        &self,
+        observer: &Observer,
+        machines: &[Arc<WindowsMachine>],
+    ) -> Result<PoolState, StatusMessage> {
+        let settings = observer.cache.cluster_settings(&Key::beside(&**self.pool, &self.pool.spec.cluster_name.0));
+        if let Some(fault) = settings.and_then(|settings| settings.fault(false)).filter(|_| !self.pool.is_deleting()) {
+            return Err(fault);
+        }
+        let nodes = self.snapshot.client.as_ref().ok().map(|client| client.cached_nodes());
+        let nodes: Option<Vec<_>> = nodes.as_ref().map(|nodes| nodes.iter().map(Arc::as_ref).collect());
+        record::open(&PoolRecordInput {
+            pool: self.pool,
+            machines: &machines.iter().map(Arc::as_ref).collect::<Vec<_>>(),
+            nodes: nodes.as_deref(),
+            is_rebuild_requested: self.is_rebuild_requested,
+            now: observer.clock.now(),
+        })
+    }
+}
+
+impl PoolObservation {
+    pub async fn take(
+        observer: &Observer,
+        request: PoolRequest<'_>,
+        memory: &mut PoolMemory,
+        finder: &mut dyn ReleaseFinder,
+    ) -> Self {
+        let now = observer.clock.now();
+        let machines = observer.cache.machines.of(&Group::Pool(Key::of(&**request.pool)));
+        let opened = request.open_record(observer, &machines);
+        let PoolRequest { snapshot, cluster_status, .. } = request;
+        let (state, record_fault) = (opened.clone().unwrap_or_default(), opened.err());
+        let mut pool = record::with_remembered_requests(request.pool, &state);
+
+        let resolver = Resolver {
+            observer,
+            pool: &pool,
+            state: &state,
+            machines: &machines,
+            snapshot: &snapshot,
+            cluster_status: &cluster_status,
+        };
+        let resolution = match &record_fault {
+            Some(fault) => Resolution::blocked_by(fault.clone()),
+            None => resolver.resolve(memory, finder).await,
+        };
+        let (resolution, failed_read) = or_last(resolution, SpecVersion::of(&pool), memory);
+
+        let staying = machines.iter().filter(|machine| !machine.spec.is_spare && !machine.is_deleting()).count();
+        pool.spec.replicas = autoscale::size(&pool, &state, staying);
+        let client = snapshot.client.as_ref().ok();
+        let all_nodes = client.map(|client| client.cached_nodes()).unwrap_or_default();
+        let settings = observer.cache.cluster_objects.get(&Key::beside(&pool, &pool.spec.cluster_name.0));
+        let windows = settings.as_ref().and_then(|settings| settings.spec.maintenance_windows.as_deref());
+        let pause = cluster::pause(&pool, snapshot.hosted_cluster(), now);
+        let cluster = ClusterInputs {
+            closed: schedule::closed(windows.unwrap_or_default(), now),
+            pause_end: pause.and_then(|pause| pause.end),
+            cluster_health: (all_nodes.iter().filter(|found| !node::is_ready(found)).count(), all_nodes.len()),
+            connected: client.map_or(now, |client| client.connected),
+            stale: snapshot.stale.clone().or(failed_read),
+            are_unadopted_known: resolution.unadopted.is_some(),
+            unadopted: resolution.unadopted.clone().unwrap_or_default(),
+            held_back: resolution.target.as_ref().ok().and_then(|target| target.held_back.clone()),
+            ..Default::default()
+        };
+        let nodes = machines.iter().map(|machine| client?.cached_node_of(machine)).collect();
+        let is_paused = pause.is_some();
+        Self {
+            pool,
+            state,
+            record_fault,
+            machines,
+            resolution,
+            snapshot,
+            cluster_status,
+            cluster,
+            is_paused,
+            now,
+            nodes,
+        }
+    }
+
+    pub fn with_input<T>(&self, decide: impl FnOnce(&PoolInput) -> T) -> T {
+        let everyone =
+            self.machines.iter().zip(&self.nodes).map(|(machine, node)| Member { machine, node: node.as_deref() });
+        let (spares, members): (Vec<_>, Vec<_>) = everyone.partition(|member| member.machine.spec.is_spare);
+        let (snapshot, launch) = (&self.snapshot, self.resolution.launch());
+        decide(&PoolInput {
+            pool: &self.pool,
+            state: &self.state,
+            members: &members,
+            spares: &spares,
+            cluster: &self.cluster,
+            target: self.resolution.target.as_ref().map(|target| (&target.blueprint.build, &target.blueprint.release)),
+            template: launch.map(|launch| &launch.template),
+            tags: launch.map_or(&[], |launch| &launch.tags),
+            vms: launch.and(self.resolution.vms.as_ref()),
+            advice: snapshot.client.as_ref().ok().map(|client| &client.advice),
+            monitoring: self.cluster_status.monitoring.as_ref().map(|outcome| outcome.as_ref().copied()),
+            are_nodes_known: snapshot.client.is_ok() || snapshot.hosted == Ok(None),
+            is_paused: self.is_paused,
+            is_ending: self.pool.metadata.deletion_timestamp.is_some() || snapshot.is_being_deleted,
+            now: self.now,
+        })
+    }
+
+    /// `decided` is the state that was just decided from this observation.
+    pub fn resolved(&self, decided: &PoolState) -> ResolvedPool {
+        let is_paused = self.is_paused || self.record_fault.is_some();
+        ResolvedPool {
+            // Machines have no use for the count, and each change of it would wake them all.
+            spec: PoolSpec { replicas: None, ..self.pool.spec.clone() },
+            resolution: self.resolution.clone(),
+            is_paused,
+            retry: self.pool.retry().map(String::from),
+            allows_sweep: !is_paused && self.cluster.stale.is_none() && orphans::allows_sweep(decided, self.now),
+            cluster_id: self.snapshot.hosted_cluster().map(|hosted| hosted.spec.cluster_id.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// Whether the cluster that the pool's nodes joined is deleted, being deleted or replaced.
+    pub fn is_cluster_gone(&self) -> bool {
+        let current = || Some(&self.snapshot.hosted_cluster()?.spec.infra_id);
+        self.snapshot.client_of(self.state.infra_id.as_ref().or_else(current).map_or("", String::as_str)).is_none()
+    }
+
+    /// The VMs that the pool has made but that have neither a machine nor a Node. That is taken from the API servers.
+    pub async fn vms_left(&self, observer: &Observer) -> Result<Vec<Tagged>, StatusMessage> {
+        let Some(site) = self.resolution.vms.as_ref().or(self.state.vms.as_ref()) else { return Ok(vec![]) };
+        let (key, platform) = (Key::of(&self.pool), self.pool.spec.platform.kind);
+        let vms = Search { observer, pool: key.clone(), platform, vms: Some(site) }.list_vms().await?;
+        let machines: Vec<WindowsMachine> =
+            observer.reader.list(&Scope::namespace(&key.namespace)).await.map_err(request_failed)?;
+        let nodes: Vec<Node> = match &self.snapshot.client {
+            Ok(client) => client.reader.list(&Scope::default()).await.map_err(request_failed)?,
+            Err(_) => vec![],
+        };
+        let pools = observer.cache.pools_of(&key.sibling(&self.pool.spec.cluster_name.0));
+        let staying = pools.iter().filter(|pool| pool.metadata.deletion_timestamp.is_none());
+        let others: Vec<_> = staying.map(|pool| pool.name_any()).collect();
+        let (machines, nodes): (Vec<_>, Vec<_>) = (machines.iter().collect(), nodes.iter().collect());
+        Ok(Inventory { vms: &vms, owner: &site.owner, machines: &machines, nodes: &nodes }.left_by(&key.name, &others))
+    }
+}
+
+/// A request that has failed says nothing of the pool, so the last resolution of the same spec stands. The message is that
+/// of such a failure.
+fn or_last(
+    resolution: Resolution,
+    of: SpecVersion,
+    memory: &mut PoolMemory,
+) -> (Arc<Resolution>, Option<StatusMessage>) {
+    let failed_read = resolution.target.as_ref().err().filter(|why| why.reason == Reason::RequestFailed);
+    match memory.last.as_ref().filter(|last| last.of == of) {
+        Some(last) if failed_read.is_some() && last.resolution.target.is_ok() => {
+            (last.resolution.clone(), failed_read.cloned())
+        }
+        Some(last) if *last.resolution == resolution => (last.resolution.clone(), None),
+        _ => (memory.last.insert(LastResolution { of, resolution: Arc::new(resolution) }).resolution.clone(), None),
+    }
+}

@@ -1,0 +1,123 @@
+//! How a cluster's pools share its disruption budget and its pending pods.
+//!
+//! Pools decide one at a time, each from the last reports of the others. So no two take the same slot of the budget, or
+//! grow for the same pod.
+
+use crate::autoscale::{self, Offer};
+use crate::pool::{self, ClusterInputs, PoolInput, Usage};
+use winpool_api::state::PoolState;
+
+/// What a pool tells the others.
+#[derive(Clone)]
+pub struct PoolReport {
+    usage: Usage,
+    scaling: Scaling,
+}
+
+#[derive(Clone)]
+enum Scaling {
+    /// It will not grow, so no other pool waits for it.
+    Off,
+    /// It may grow, and has yet to say what room it has.
+    OfferPending,
+    Offer(Offer),
+}
+
+/// Another pool of the same cluster.
+pub struct Sibling<'a> {
+    pub is_autoscaled: bool,
+    /// `None` until its first reconcile.
+    pub report: Option<&'a PoolReport>,
+}
+
+pub struct Coordinated {
+    /// The record to store.
+    pub state: PoolState,
+    /// What it was decided from.
+    pub cluster: ClusterInputs,
+    pub report: PoolReport,
+}
+
+impl PoolReport {
+    /// For a pool that decides nothing.
+    pub fn of_stopped(input: &PoolInput) -> Self {
+        Self { usage: pool::usage(input, &[]), scaling: Scaling::Off }
+    }
+
+    /// Whether the others may now decide differently. Without a budget for the cluster, usage is nothing to them.
+    pub fn is_news(&self, earlier: Option<&Self>, has_budget: bool) -> bool {
+        earlier.is_none_or(|earlier| {
+            let has_other_scaling = std::mem::discriminant(&self.scaling) != std::mem::discriminant(&earlier.scaling);
+            has_other_scaling || (has_budget && self.usage != earlier.usage)
+        })
+    }
+}
+
+fn remaining_budget(max_unavailable: u16, siblings: &[Sibling]) -> Usage {
+    let mut remaining = Usage::all_of(max_unavailable.into());
+    for sibling in siblings {
+        // One that has not reported yet may be using all of it.
+        let Some(report) = sibling.report else { return Usage::default() };
+        remaining = remaining.less(report.usage);
+    }
+    remaining
+}
+
+/// `None` while a sibling's offer is awaited.
+fn offers(siblings: &[Sibling]) -> Option<Vec<Offer>> {
+    let mut offers = Vec::new();
+    for sibling in siblings.iter().filter(|sibling| sibling.is_autoscaled) {
+        match &sibling.report?.scaling {
+            Scaling::Off => {}
+            Scaling::OfferPending => return None,
+            Scaling::Offer(offer) => offers.push(offer.clone()),
+        }
+    }
+    Some(offers)
+}
+
+/// `max_unavailable` is the cluster's own budget, and `seed` names new machines.
+pub fn decide(input: &PoolInput, max_unavailable: Option<u16>, siblings: &[Sibling], seed: u64) -> Coordinated {
+    let mut cluster = input.cluster.clone();
+    cluster.remaining_budget = max_unavailable.map(|most| remaining_budget(most, siblings));
+    let mut withheld = None;
+    match (offers(siblings), &mut cluster.demand) {
+        (Some(offers), Some(demand)) => demand.offers = offers,
+        (None, Some(demand)) if !demand.pending.is_empty() => withheld = cluster.demand.take(),
+        _ => {}
+    }
+    let state = pool::next(&PoolInput { cluster: &cluster, ..*input }, seed);
+
+    // The pool's own offer is due even while it waits for the others', or they would wait for each other.
+    cluster.demand = cluster.demand.or(withheld);
+    let input = PoolInput { cluster: &cluster, ..*input };
+    let scaling = match &state.autoscaled {
+        None => Scaling::Off,
+        Some(autoscaled) => match autoscale::offer(&input, autoscaled) {
+            Some(offer) => Scaling::Offer(offer),
+            None if input.can_grow() && !cluster.is_demand_unreadable => Scaling::OfferPending,
+            None => Scaling::Off,
+        },
+    };
+    let report = PoolReport { usage: pool::usage(&input, &state.intents), scaling };
+    Coordinated { state, cluster, report }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sibling(report: Option<&PoolReport>) -> Sibling<'_> {
+        Sibling { is_autoscaled: true, report }
+    }
+
+    #[test]
+    fn only_a_pool_that_may_grow_or_has_not_reported_holds_up_the_others() {
+        let report = |scaling| PoolReport { usage: Usage::all_of(1), scaling };
+        let (off, pending) = (report(Scaling::Off), report(Scaling::OfferPending));
+        assert!(offers(&[sibling(Some(&off))]).is_some());
+        assert!(offers(&[sibling(Some(&pending))]).is_none() && offers(&[sibling(None)]).is_none());
+        assert_eq!(remaining_budget(3, &[sibling(Some(&off))]), Usage::all_of(2));
+        assert_eq!(remaining_budget(3, &[sibling(Some(&off)), sibling(None)]), Usage::default());
+    }
+}

@@ -1,0 +1,9 @@
+//! Decisions about a cluster as a whole, which its pools share.
+
+pub mod coordinator;
+mod facts;
+mod lifecycle;
+pub mod record;
+
+pub use facts::{check_binding, check_identity, domain, facts, of_external, usable, version};
+pub use lifecycle::{Pause, is_being_deleted, is_gone_for, overlay_to_enable, pause};

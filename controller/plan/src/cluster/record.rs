@@ -1,0 +1,81 @@
+//! A cluster's record: the identity of an external cluster, and the jump host's key.
+
+use crate::record::{RecordStep, upkeep};
+use winpool_api::state::ClusterStateSpec;
+use winpool_model::cluster::ClusterSettings;
+use winpool_model::facts::Login;
+
+pub struct ClusterRecordInput<'a> {
+    pub settings: &'a ClusterSettings,
+    /// Pools, machines or hosts need the cluster.
+    pub is_in_use: bool,
+    /// The identity of the external cluster that its machines have joined, or else that the kubeconfig leads to.
+    pub cluster_id: Option<&'a str>,
+    /// The key that the jump host has just shown.
+    pub jump_host_key: Option<&'a str>,
+    pub is_rebuild_requested: bool,
+}
+
+pub fn next(input: &ClusterRecordInput) -> Option<RecordStep<ClusterStateSpec>> {
+    let settings = input.settings;
+    if settings.is_deleting() {
+        return (settings.has_finalizer() || settings.has_stored_record()).then_some(RecordStep::Remove);
+    }
+    let has_fault = settings.fault(false).is_some();
+    if has_fault && !input.is_rebuild_requested {
+        return None;
+    }
+    let pinned = settings.edited(|state| {
+        state.cluster_id = state.cluster_id.take().or(input.cluster_id.map(String::from));
+        state.jump_host_key = state.jump_host_key.take().or(input.jump_host_key.map(String::from));
+    });
+    if has_fault || pinned != settings.edited(|_| ()) {
+        return Some(RecordStep::Save(pinned));
+    }
+    // Uninstalling deletes WindowsClusters along with the controller, so one that nothing uses has no finalizer.
+    upkeep(settings, input.is_in_use)
+}
+
+/// The jump host whose key is to be fetched and trusted, before the first call passes through it.
+pub fn jump_host_to_pin(settings: &ClusterSettings, has_vms: bool) -> Option<Login> {
+    settings.jump_host().filter(|login| has_vms && login.host_key.is_none() && settings.fault(false).is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::{parse, stored};
+    use serde_json::{Value, json};
+    use std::sync::Arc;
+    use winpool_api::WindowsCluster;
+    use winpool_api::keys::FINALIZER;
+
+    fn object(finalizers: Value) -> WindowsCluster {
+        let jump = json!({"address": "a", "user": "u", "credentialsSecret": {"name": "s"}});
+        parse(json!({"metadata": {"name": "demo", "finalizers": finalizers}, "spec": {"ssh": {"jumpHost": jump}}}))
+    }
+
+    fn step(settings: &ClusterSettings, is_rebuild_requested: bool) -> Option<RecordStep<ClusterStateSpec>> {
+        let jump_host_key = Some("seen");
+        next(&ClusterRecordInput { settings, is_in_use: true, cluster_id: None, jump_host_key, is_rebuild_requested })
+    }
+
+    fn pinned(key: &str) -> ClusterStateSpec {
+        ClusterStateSpec { jump_host_key: Some(key.into()), ..Default::default() }
+    }
+
+    #[test]
+    fn the_first_key_is_pinned_and_no_later_one() {
+        let new = ClusterSettings::new(Arc::new(object(json!([]))), None);
+        assert!(jump_host_to_pin(&new, true).is_some() && jump_host_to_pin(&new, false).is_none());
+        assert_eq!(step(&new, false), Some(RecordStep::Save(pinned("seen"))));
+        assert_eq!(step(&stored(object(json!([FINALIZER])), pinned("first")), false), None);
+    }
+
+    #[test]
+    fn a_missing_record_is_waited_for_until_the_user_asks() {
+        let restored = ClusterSettings::new(Arc::new(object(json!([FINALIZER]))), None);
+        assert_eq!((jump_host_to_pin(&restored, true), step(&restored, false)), (None, None));
+        assert_eq!(step(&restored, true), Some(RecordStep::Save(pinned("seen"))));
+    }
+}

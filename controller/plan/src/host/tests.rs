@@ -1,0 +1,69 @@
+use super::*;
+use crate::samples::{at, clean_host, host_object, machine, merge_into, stored};
+use serde_json::json;
+use std::sync::Arc;
+use winpool_model::facts::{HostReport, Install};
+
+fn with_finalizer() -> WindowsHost {
+    let mut object = host_object();
+    merge_into(&mut object, &json!({"metadata": {"finalizers": [keys::FINALIZER]}}));
+    object
+}
+
+fn input<'a>(host: &'a Host, last_call: &'a LastCall, dependents: &'a [&'a WindowsMachine]) -> HostInput<'a> {
+    HostInput {
+        host,
+        claimant: None,
+        dependents,
+        cluster: Cluster::Gone,
+        last_call,
+        shown_host_key: None,
+        power: None,
+        is_retry_requested: false,
+        now: at(0),
+    }
+}
+
+fn claimed_by(name: &str) -> HostStateSpec {
+    HostStateSpec { claimed_by: Some(name.into()), ..Default::default() }
+}
+
+#[test]
+fn a_host_whose_record_is_missing_is_left_alone_until_the_user_asks() {
+    let (user, no_call) = (machine("a", Some("old")), LastCall::default());
+    let (restored, replaced) = (Host::new(Arc::new(with_finalizer()), None), Host::new(Arc::new(host_object()), None));
+    let dependents = [&user];
+    for input in [input(&restored, &no_call, &[]), input(&replaced, &no_call, &dependents)] {
+        let decision = next(&input);
+        assert_eq!((decision.step, decision.obstacle.unwrap().reason), (Step::Wait, Reason::RecordMissing));
+    }
+    let asked = HostInput { is_retry_requested: true, ..input(&restored, &no_call, &dependents) };
+    assert_eq!(next(&asked).step, Step::Record(RecordStep::Save(claimed_by("a"))));
+    assert_eq!(next(&input(&replaced, &no_call, &[])).step, Step::Inspect);
+}
+
+#[test]
+fn a_claim_that_a_record_lacks_is_made_again_only_for_the_machine_that_the_host_names() {
+    let (user, host) = (machine("a", Some("old")), stored(with_finalizer(), HostStateSpec::default()));
+    let step = |owner: String| {
+        let report = HostReport { install: Some(Install { owner, ..Default::default() }), ..clean_host() };
+        next(&input(&host, &LastCall { report: Some((report, at(0))), ..Default::default() }, &[&user])).step
+    };
+    assert_eq!(step(user.owner()), Step::Reclaim("a".into()));
+    assert_eq!(step("clusters/another/token".into()), Step::Wait);
+}
+
+#[test]
+fn the_claim_of_a_machine_that_does_not_exist_ends_only_on_request_or_with_the_host() {
+    let state = HostStateSpec { held_secret: Some("s".into()), ..claimed_by("gone") };
+    let (mut object, no_call) = (with_finalizer(), LastCall::default());
+    let host = stored(object.clone(), state.clone());
+    assert_eq!(next(&input(&host, &no_call, &[])).step, Step::Wait);
+    let freed = HostStateSpec { claimed_by: None, ..state.clone() };
+    let asked = HostInput { is_retry_requested: true, ..input(&host, &no_call, &[]) };
+    assert_eq!(next(&asked).step, Step::Record(RecordStep::Save(freed.clone())));
+    merge_into(&mut object, &json!({"metadata": {"deletionTimestamp": at(0)}}));
+    let step = |state| next(&input(&stored(object.clone(), state), &no_call, &[])).step;
+    assert_eq!(step(state), Step::Record(RecordStep::Save(freed.clone())));
+    assert_eq!(step(freed), Step::Record(RecordStep::Remove));
+}

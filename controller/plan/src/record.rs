@@ -1,0 +1,98 @@
+//! What the records of pools, hosts and clusters have in common.
+
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use winpool_api::keys::{FINALIZER, RETRY};
+use winpool_model::format1::Format1;
+use winpool_model::record::{Recorded, State};
+
+#[derive(Debug, PartialEq)]
+pub enum RecordStep<S> {
+    Save(S),
+    /// A merge patch of the user's object, of which only its finalizers and format 1's annotations are touched.
+    PatchSubject(Value),
+    /// Delete the record, and then remove the finalizer of the user's object.
+    Remove,
+}
+
+/// Stores a record that was converted from format 1, and then brings the user's object in line with it. Each step waits
+/// until the watch shows the one before, so that no reader sees a finalizer without a record.
+pub fn upkeep<S: State>(recorded: &Recorded<S>, wants_finalizer: bool) -> Option<RecordStep<S>> {
+    let state = recorded.state()?;
+    if !recorded.has_stored_record() {
+        // A namespace that is being deleted accepts no new object.
+        return (!recorded.is_deleting()).then(|| RecordStep::Save(state.clone()));
+    }
+    // The API server accepts no new finalizer on an object that is being deleted.
+    let changes_finalizer = recorded.has_finalizer() != wants_finalizer && !recorded.is_deleting();
+    let mut patch = if recorded.has_format1_record() { S::Subject::without_format1_record() } else { Value::Null };
+    if changes_finalizer {
+        let mut finalizers = recorded.finalizers().to_vec();
+        finalizers.retain(|finalizer| finalizer != FINALIZER);
+        finalizers.extend(wants_finalizer.then(|| FINALIZER.into()));
+        patch["metadata"]["finalizers"] = json!(finalizers);
+    }
+    (!patch.is_null()).then_some(RecordStep::PatchSubject(patch))
+}
+
+/// Whether a record whose user's object is absent may lose its own finalizer. It is never deleted unasked, since that
+/// object may be on its way back from a backup.
+pub fn may_release_orphan(record: &impl Resource, has_dependents: bool) -> bool {
+    record.meta().deletion_timestamp.is_some() && !has_dependents
+}
+
+/// The annotation `winpool.io/retry` of each object that may ask for a record to be rebuilt, by the object's UID. The
+/// record cannot be asked for the last value, so its controller keeps these from one reconcile to the next.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RetryValues(BTreeMap<String, Option<String>>);
+
+impl RetryValues {
+    pub fn with(mut self, object: &impl Resource) -> Self {
+        self.0.insert(object.uid().unwrap_or_default(), object.annotations().get(RETRY).cloned());
+        self
+    }
+
+    /// The value that an object had when it was first seen asks for nothing, and nor does a removal.
+    pub fn has_request_since(&self, earlier: &Self) -> bool {
+        self.0.iter().any(|(uid, value)| value.is_some() && earlier.0.get(uid).is_some_and(|before| before != value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::{host_object, merge_into, stored};
+    use std::sync::Arc;
+    use winpool_api::state::HostStateSpec;
+    use winpool_model::host::Host;
+
+    #[test]
+    fn annotations_go_only_once_their_record_is_stored_and_a_stored_record_wins() {
+        let mut object = host_object();
+        merge_into(&mut object, &json!({"metadata": {"annotations": {"winpool.io/claimed-by": "old", "own": "x"}}}));
+        let claimed = |name: &str| HostStateSpec { claimed_by: Some(name.into()), ..Default::default() };
+        let converted = Host::new(Arc::new(object.clone()), None);
+        assert_eq!(upkeep(&converted, true), Some(RecordStep::Save(claimed("old"))));
+
+        let migrating = stored(object.clone(), claimed("new"));
+        assert_eq!(migrating.claimed_by(), Some("new"));
+        let Some(RecordStep::PatchSubject(patch)) = upkeep(&migrating, true) else { panic!() };
+        merge_into(&mut object, &patch);
+        assert_eq!(json!([object.annotations(), object.finalizers()]), json!([{"own": "x"}, [FINALIZER]]));
+        assert_eq!(upkeep(&stored(object, claimed("new")), true), None);
+    }
+
+    #[test]
+    fn only_a_new_value_on_a_known_object_is_a_request() {
+        let values = |uid: &str, retry: Option<&str>| {
+            let mut object = host_object();
+            merge_into(&mut object, &json!({"metadata": {"uid": uid, "annotations": {RETRY: retry}}}));
+            RetryValues::default().with(&object)
+        };
+        assert!(values("a", Some("1")).has_request_since(&values("a", None)));
+        assert!(values("a", Some("2")).has_request_since(&values("a", Some("1"))));
+        assert!(!values("a", None).has_request_since(&values("a", Some("1"))));
+        assert!(!values("restored", Some("2")).has_request_since(&values("a", Some("1"))));
+    }
+}

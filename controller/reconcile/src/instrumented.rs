@@ -1,0 +1,141 @@
+//! Counts the calls to providers and hosts, and gives each change that they make one log line.
+
+use crate::metrics::Metrics;
+use async_trait::async_trait;
+use kube::ResourceExt;
+use std::sync::Arc;
+use winpool_api::WindowsMachine;
+use winpool_api::launch::{Site, Template};
+use winpool_api::platform::{PlatformKind, Tag};
+use winpool_api::pool::PoolSpec;
+use winpool_api::state::Leftovers;
+use winpool_host::{CallResult, HostRequest, Transport};
+use winpool_model::StatusMessage;
+use winpool_model::facts::{Instance, PowerChange, SelectedHost, Size, Tagged, Verb};
+use winpool_provider::{Error, Provider, ProviderReader, ProvisionRequest};
+use winpool_ssh::{Route, Target};
+
+pub struct InstrumentedProvider {
+    pub platform: PlatformKind,
+    pub provider: Arc<dyn Provider>,
+    pub metrics: Metrics,
+}
+
+impl InstrumentedProvider {
+    fn count<T>(&self, operation: &'static str, answer: Result<T, Error>) -> Result<T, Error> {
+        self.metrics.provider_call(self.platform, operation, answer.as_ref().err());
+        answer
+    }
+
+    /// A change that takes several calls is logged once, by the call that finds it done.
+    fn count_change<T>(
+        &self,
+        operation: &'static str,
+        subject: &str,
+        done: &str,
+        answer: Result<T, Error>,
+    ) -> Result<T, Error> {
+        if answer.is_ok() {
+            tracing::info!(platform = %self.platform, operation, subject, "{done}");
+        }
+        self.count(operation, answer)
+    }
+}
+
+#[async_trait]
+impl ProviderReader for InstrumentedProvider {
+    async fn get(&self, machine: &WindowsMachine, id: &str) -> Result<Option<Instance>, Error> {
+        self.count("get", self.provider.get(machine, id).await)
+    }
+
+    fn get_cached(&self, machine: &WindowsMachine, id: &str) -> Option<Instance> {
+        self.provider.get_cached(machine, id)
+    }
+
+    async fn size(&self, request: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
+        self.count("size", self.provider.size(request).await)
+    }
+
+    async fn selected_hosts(&self, request: &ProvisionRequest<'_>) -> Result<Option<Vec<SelectedHost>>, Error> {
+        self.provider.selected_hosts(request).await
+    }
+
+    fn site(&self, request: &ProvisionRequest) -> Result<Option<(Site, Vec<Tag>)>, StatusMessage> {
+        self.provider.site(request)
+    }
+
+    async fn resolve(&self, request: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
+        self.count("resolve", self.provider.resolve(request, site).await)
+    }
+
+    async fn list(&self, namespace: &str, site: &Site) -> Result<Vec<Tagged>, Error> {
+        self.count("list", self.provider.list(namespace, site).await)
+    }
+}
+
+#[async_trait]
+impl Provider for InstrumentedProvider {
+    async fn create(&self, machine: &WindowsMachine, pool: &PoolSpec) -> Result<String, Error> {
+        let answer = self.provider.create(machine, pool).await;
+        self.count_change("create", &machine.name_any(), "the machine has an instance", answer)
+    }
+
+    async fn delete(&self, machine: &WindowsMachine, leftovers: Option<&Leftovers>) -> Result<(), Error> {
+        let answer = self.provider.delete(machine, leftovers).await;
+        self.count_change("delete", &machine.name_any(), "the machine has no instance any more", answer)
+    }
+
+    async fn power(&self, machine: &WindowsMachine, change: PowerChange) -> Result<(), Error> {
+        let answer = self.provider.power(machine, change).await;
+        self.count_change("power", &machine.name_any(), &format!("switched the power: {change:?}"), answer)
+    }
+
+    fn takes_host_key(&self) -> bool {
+        self.provider.takes_host_key()
+    }
+
+    async fn host_key(&self, machine: &WindowsMachine) -> Result<String, Error> {
+        self.count("host_key", self.provider.host_key(machine).await)
+    }
+
+    async fn retag(&self, machine: &WindowsMachine, tags: &[Tag]) -> Result<(), Error> {
+        self.count_change(
+            "retag",
+            &machine.name_any(),
+            "changed the VM's tags",
+            self.provider.retag(machine, tags).await,
+        )
+    }
+
+    async fn discard(&self, namespace: &str, site: &Site, vm: &Tagged) -> Result<(), Error> {
+        let answer = self.provider.discard(namespace, site, vm).await;
+        self.count_change("discard", &vm.id, "began to delete a VM that has no machine", answer)
+    }
+}
+
+pub struct InstrumentedTransport {
+    pub transport: Arc<dyn Transport>,
+    pub metrics: Metrics,
+}
+
+#[async_trait]
+impl Transport for InstrumentedTransport {
+    async fn execute(&self, route: &Route, request: HostRequest) -> CallResult {
+        let (verb, address) = (request.call.verb, &route.target.address);
+        let result = self.transport.execute(route, request).await;
+        let error = result.reply.error.as_ref();
+        self.metrics.ssh_call(error.filter(|_| result.reply.report.is_none()).map(|why| why.reason));
+        if error.is_none() && !matches!(verb, Verb::Inspect | Verb::Watch) {
+            tracing::info!(address, verb = verb.name(), "changed a host");
+        } else {
+            tracing::debug!(address, verb = verb.name(), error = error.map(|why| &why.message), "called a host");
+        }
+        result
+    }
+
+    async fn jump_host_key(&self, jump_host: &Target) -> Result<String, StatusMessage> {
+        let key = self.transport.jump_host_key(jump_host).await;
+        self.metrics.ssh_call(key.as_ref().err().map(|why| why.reason));
+        key
+    }
+}

@@ -1,0 +1,34 @@
+//! Keeps the Secrets and the ServiceAccount that a pool's VMs need from being deleted before those are.
+
+use crate::services::Services;
+use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
+use kube::ResourceExt;
+use std::collections::BTreeSet;
+use winpool_api::{WindowsNodePool, keys};
+use winpool_runtime::error::ApiResult;
+use winpool_runtime::{Key, Object};
+
+/// Holds or releases each of the `recorded` Secrets. A name is in the record before its Secret is held and until after, so
+/// a crash leaks no hold.
+pub async fn sync(
+    services: &Services,
+    pool: &WindowsNodePool,
+    recorded: &BTreeSet<String>,
+    needed: &BTreeSet<String>,
+) -> ApiResult<()> {
+    for name in recorded {
+        set::<Secret>(services, pool, name, needed.contains(name)).await?;
+    }
+    if !recorded.is_empty() {
+        let needs_account = !needed.is_empty() && pool.spec.platform.kind.is_cloud();
+        set::<ServiceAccount>(services, pool, keys::CLOUD_ACCOUNT, needs_account).await?;
+    }
+    Ok(())
+}
+
+async fn set<K: Object>(services: &Services, pool: &WindowsNodePool, name: &str, is_needed: bool) -> ApiResult<()> {
+    if let Some(object) = services.observer.reader.get::<K>(&Key::beside(pool, name)).await? {
+        services.writer.set_finalizer(&object, &keys::pool_finalizer(&pool.name_any()), is_needed).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! The SSH key that winpool generates for a pool of VMs.
+
+use crate::error::Error;
+use crate::services::Services;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use winpool_api::{WindowsNodePool, keys};
+use winpool_model::Reason;
+use winpool_observe::credentials::KEY_IN_SECRET;
+use winpool_plan::pool::key::generated_key_secret;
+use winpool_runtime::Key;
+use winpool_ssh::UserKey;
+
+/// The Secret has no owner reference, which a restore would break.
+pub async fn generate(services: &Services, pool: &WindowsNodePool) -> Result<(), Error> {
+    let key = UserKey::generate().ok_or_else(|| Reason::RequestFailed.message("The system gave no random bytes."))?;
+    let metadata = ObjectMeta {
+        name: Some(generated_key_secret(pool)),
+        namespace: pool.namespace(),
+        labels: Some([(keys::POOL_LABEL.into(), pool.name_any())].into()),
+        ..Default::default()
+    };
+    let secret = Secret {
+        metadata,
+        type_: Some("kubernetes.io/ssh-auth".into()),
+        string_data: Some([(KEY_IN_SECRET.into(), key)].into()),
+        ..Default::default()
+    };
+    Ok(services.writer.create_if_absent(&secret, "generated the pool's SSH key").await?)
+}
+
+/// A Secret of that name that the user made stays.
+pub async fn delete_generated(services: &Services, pool: &WindowsNodePool) -> Result<(), Error> {
+    let found = services.observer.reader.get::<Secret>(&Key::beside(pool, &generated_key_secret(pool))).await?;
+    if let Some(secret) = found.filter(|secret| secret.labels().get(keys::POOL_LABEL) == Some(&pool.name_any())) {
+        services.writer.delete(&secret, "deleted the pool's SSH key").await?;
+    }
+    Ok(())
+}
