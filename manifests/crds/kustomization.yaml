@@ -7,3 +7,6 @@ resources:
 - windowsreleases.yaml
 - windowsclusters.yaml
 - windowsmachines.yaml
+- windowsnodepoolstates.yaml
+- windowshoststates.yaml
+- windowsclusterstates.yaml

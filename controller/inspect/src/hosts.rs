@@ -72,7 +72,8 @@ impl DryRun {
             return Err(obstacle);
         }
         let hops = [found.login.jump.as_deref(), Some(&found.login)];
-        match hops.into_iter().flatten().find(|hop| hop.host_key.is_none()) {
+        let unpinned = hops.into_iter().flatten().find(|hop| hop.host_key.is_none());
+        match unpinned {
             Some(unpinned) => Err(Reason::HostUnreachable.message(format!(
                 "The controller has pinned no host key for {}, so nothing was sent. Wait until it has, or give a hostKey.",
                 unpinned.address

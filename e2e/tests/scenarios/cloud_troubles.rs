@@ -23,7 +23,7 @@ fn behind_a_jump_host_a_vm_upgrades_in_place_takes_a_new_key_and_goes_with_its_c
     lab.await_reason("JumpHostFailed", "AllowTcpForwarding");
     jump_through("open --quirk forwarding");
     lab.await_reason("JumpHostFailed", "has changed");
-    management.run("annotate wc/demo winpool.io/host-key-");
+    management.patch("windowsclusterstate/demo", json!({"spec": {"jumpHostKey": null}}));
     lab.await_ready();
     let name = lab.run("instances", "");
     until(1, || {

@@ -50,7 +50,7 @@ fn a_neighbour_gets_nothing_and_stops_nothing(lab: &Lab, host: &Value) {
     put_secret(lab, "other", "guess", json!({"password": CANARY}));
     let host = |name, in_use: &str, wanted: &str| {
         let mut host = object("WindowsHost", "other", name, host["spec"].clone());
-        // No schema checks an annotation.
+        // No schema checks an annotation, and one of format 1 becomes the host's record.
         host["metadata"]["annotations"] = json!({"winpool.io/login-secret": in_use});
         host["spec"]["credentialsSecret"]["name"] = json!(wanted);
         host
@@ -180,7 +180,7 @@ fn a_node_gains_nothing_by_editing_itself(lab: &Lab, ssh_address: &str) {
     until(["rival 0", "win 1"], || management.each("wnp", "{.metadata.name} {.status.replicas}"));
     until(own, targets);
     let since = || lab.read("controller.log").split_off(logged);
-    let inspected = format!(r#""address":"{ssh_address}","verb":"Inspect"}}"#);
+    let inspected = format!(r#""address":"{ssh_address}","verb":"inspect","span""#);
     until(true, || since().contains(&inspected));
     assert!(!since().contains(&format!(r#""{wanted}""#)));
     for kind in ["Node", "WindowsMachine"] {

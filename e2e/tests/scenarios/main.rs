@@ -29,6 +29,7 @@ mod premises;
 mod providers;
 mod real_files;
 mod real_programs;
+mod records;
 mod registry;
 mod relay;
 mod restore;

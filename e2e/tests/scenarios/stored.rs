@@ -3,12 +3,13 @@
 //! `e2e/tests/stored/VERSION/PLATFORM` has them, with `{{blanks}}` for what differs from lab to lab. `WINPOOL_STORE=VERSION`
 //! adds this build's.
 
-use crate::restore::{await_agreement, undisturbed};
+use crate::restore::{await_agreement, remove_all, undisturbed};
 use crate::support::{Lab, powershell, until};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::Path;
 
+const RECORDS: &str = "windowsnodepoolstates,windowshoststates";
 const OBJECTS: &str = "objects.jsonl";
 /// Below `C:\winpool`. The HostState is named by its revision there.
 const FILES: [&str; 8] = [
@@ -22,6 +23,10 @@ const FILES: [&str; 8] = [
     "config/kubelet.json",
 ];
 
+fn kind(object: &Value) -> &str {
+    object["kind"].as_str().unwrap()
+}
+
 struct Node<'a> {
     lab: &'a Lab,
     host: String,
@@ -31,7 +36,10 @@ struct Node<'a> {
 
 impl<'a> Node<'a> {
     fn of(lab: &'a Lab) -> Self {
-        let list: Value = serde_json::from_str(&lab.management().run("get wm,wnp,wh -o json")).unwrap();
+        let list: Value = serde_json::from_str(
+            &lab.management().run("get wm,wnp,wh,windowsnodepoolstates,windowshoststates -o json"),
+        )
+        .unwrap();
         let objects = list["items"].as_array().unwrap().clone();
         let revision = objects[0]["spec"]["running"]["revision"].as_str().unwrap().into();
         let is_set_up = |host: &&str| lab.path(&format!("hosts/{host}/c/winpool")).exists();
@@ -49,7 +57,7 @@ impl<'a> Node<'a> {
         let (machine, pool) = (&self.objects[0], &self.objects[1]);
         let (spec, address) = (&machine["spec"], self.lab.controller_address());
         let own_hosts = self.objects.iter().filter(|object| object["metadata"]["name"] == spec["instanceID"]);
-        let host_key = own_hosts.map(|host| &host["metadata"]["annotations"]["winpool.io/host-key"]).next();
+        let host_key = own_hosts.map(|object| &object["spec"]["hostKey"]).find(|key| key.is_string());
         let parameters = spec["launch"]["template"]["parameters"].as_str().unwrap_or("null");
         let parameters: Value = serde_json::from_str(parameters).unwrap();
         let blanks = [
@@ -85,7 +93,8 @@ impl<'a> Node<'a> {
             format!("{}\n", json!({"kind": object["kind"], "metadata": metadata, "spec": object["spec"]}))
         };
         let is_its = |object: &&Value| {
-            object["kind"] != "WindowsHost" || object["metadata"]["name"] == self.objects[0]["spec"]["instanceID"]
+            !kind(object).starts_with("WindowsHost")
+                || object["metadata"]["name"] == self.objects[0]["spec"]["instanceID"]
         };
         let objects = (OBJECTS, self.objects.iter().filter(is_its).map(line).collect());
         for (file, text) in FILES.map(|file| (file, self.lab.read(&self.path(file)))).into_iter().chain([objects]) {
@@ -106,8 +115,15 @@ impl<'a> Node<'a> {
             fs::write(self.lab.path("stored"), read(file)).unwrap();
             fs::rename(self.lab.path("stored"), self.lab.path(&self.path(file))).unwrap();
         }
+        // A release that kept its records in annotations had none of these.
+        remove_all(self.lab, RECORDS);
         for line in read(OBJECTS).lines() {
-            let object: Value = serde_json::from_str(line).unwrap();
+            let mut object: Value = serde_json::from_str(line).unwrap();
+            if kind(&object).ends_with("State") {
+                object["apiVersion"] = json!("winpool.io/v1alpha1");
+                self.lab.management().apply(object);
+                continue;
+            }
             let change = |path: &str| json!({"op": "add", "path": path, "value": object.pointer(path)});
             let changes = ["/spec", "/metadata/annotations", "/metadata/labels", "/metadata/finalizers"].map(change);
             let name = format!("{}/{}", object["kind"], object["metadata"]["name"]).replace('"', "");
@@ -123,7 +139,7 @@ impl<'a> Node<'a> {
 /// The lab has one pool with one Ready node.
 pub fn earlier_releases_nodes_are_left_alone(lab: &Lab, platform: &str) {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored");
-    until(true, || lab.management().get("wnp/win", "{.metadata.annotations}").contains("proven"));
+    until(true, || lab.management().get("windowsnodepoolstate/win", "{.spec}").contains("pinnedReleases"));
     let node = Node::of(lab);
     if let Ok(version) = std::env::var("WINPOOL_STORE") {
         node.store(&fixtures.join(version).join(platform));
@@ -144,6 +160,9 @@ pub fn earlier_releases_nodes_are_left_alone(lab: &Lab, platform: &str) {
             lab.run("start", "controller");
             until(true, || lab.management().condition("wnp/win", "Ready").starts_with("True"));
             await_agreement(lab);
+            until(false, || {
+                lab.management().run("get wnp,wh -o 'jsonpath={..annotations}'").contains(r#""winpool.io/"#)
+            });
         });
         let record: Value = serde_json::from_str(&lab.read(&node.path("record.json"))).unwrap();
         assert_eq!(json!([record["serial"], record["trial"], record["failure"]]), json!([1, null, null]));

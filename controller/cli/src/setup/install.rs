@@ -18,7 +18,7 @@ macro_rules! manifest {
 
 const KUSTOMIZATION: &str = manifest!("install/kustomization.yaml");
 /// In the order in which they are applied.
-const MANIFESTS: [&str; 7] = [
+const MANIFESTS: [&str; 10] = [
     manifest!("crds/windowsnodepools.yaml"),
     manifest!("crds/windowshosts.yaml"),
     manifest!("crds/windowsreleases.yaml"),

@@ -71,7 +71,8 @@ fn collect_free_text(path: String, schema: &Value, free: &mut BTreeSet<String>) 
 #[test]
 fn no_field_takes_metacharacters_unnoticed() {
     let mut free = BTreeSet::new();
-    for crd in winpool_api::crds().iter().filter(|crd| crd.spec.names.kind != "WindowsMachine") {
+    let is_own = |kind: &str| kind == "WindowsMachine" || kind.ends_with("State");
+    for crd in winpool_api::crds().iter().filter(|crd| !is_own(&crd.spec.names.kind)) {
         let kind = crd.spec.names.kind.replace("Windows", "").replace("Node", "").to_lowercase();
         let spec = &json!(crd.spec.versions[0].schema)["openAPIV3Schema"]["properties"]["spec"];
         collect_free_text(kind, spec, &mut free);

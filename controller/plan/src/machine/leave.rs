@@ -32,10 +32,9 @@ pub fn next(input: &MachineInput) -> Decision {
         }
         None => input.pool.and_then(|pool| pool.node.as_ref()).is_some_and(Node::has_removal_hooks),
     };
-    let is_disposable = spec.launch.as_ref().is_some_and(|launch| {
-        let is_out_of_reach = input.instance.is_none() || launch.host_key.is_none();
-        !has_removal_hooks || is_out_of_reach || launch::termination_reason(input).is_some()
-    });
+    let is_out_of_reach = input.instance.is_none_or(|instance| instance.login.host_key.is_none());
+    let is_disposable =
+        spec.launch.is_some() && (!has_removal_hooks || is_out_of_reach || launch::termination_reason(input).is_some());
     let is_clean = is_disposable || input.host.has_removed(&input.machine.owner());
     let deleted = input.machine.metadata.deletion_timestamp.as_ref();
     let may_be_booting = spec.launch.is_some()

@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use serde::Serialize;
 use serde_json::{Value, json};
+use winpool_api::WindowsMachine;
 use winpool_api::keys::NOT_READY_TAINT;
-use winpool_api::{WindowsHost, WindowsMachine};
+use winpool_api::state::WindowsHostState;
 
 /// What happened, and how many seconds after the claim.
 type TimedEvent = (String, f64);
@@ -41,7 +42,7 @@ pub fn measure(bench: &Bench, host: &Host) -> Result<Join> {
     let lab = bench.lab;
     // The lab would compile the script's declarations only for its first host, and Windows does it for each.
     let _ = std::fs::remove_file(lab.dir.join("windows/compiled-Hns"));
-    let hosts = History::<WindowsHost>::start(bench, "management")?;
+    let hosts = History::<WindowsHostState>::start(bench, "management")?;
     let machines = History::<WindowsMachine>::start(bench, "management")?;
     let nodes = History::<Node>::start(bench, "hosted")?;
     let mut pool: Value = serde_saphyr::from_str(&std::fs::read_to_string(lab.dir.join("pool.yaml"))?)?;
@@ -49,7 +50,7 @@ pub fn measure(bench: &Bench, host: &Host) -> Result<Join> {
     // The logs are read from before the claim, since work on the host may start before the watch shows the claim.
     let asked = Timestamp::now();
     lab.apply("management", &[pool])?;
-    let claimed = hosts.wait_for("the claim", |host| host.claimed_by().is_some())?;
+    let claimed = hosts.wait_for("the claim", |host| host.spec.claimed_by.is_some())?;
     let ready = machines.wait_for("the machine", is_ready)?.max(nodes.wait_for("the Node", takes_pods)?);
 
     let (upload_began, upload_ended) = records::upload(host, asked)?;

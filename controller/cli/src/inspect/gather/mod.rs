@@ -29,8 +29,8 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use winpool_api::{WindowsMachine, WindowsNodePool};
-use winpool_observe::Objects;
 use winpool_observe::cluster::hosted_cluster_kind;
+use winpool_observe::{ManagementCache, Objects};
 use winpool_windows::logs::Scope;
 
 const AT_ONCE: usize = 8;
@@ -173,7 +173,8 @@ async fn add_logs(contents: &mut Contents, reach: &Reach, mut machines: Vec<&Win
 async fn secrets(contents: &mut Contents, management: &Management, objects: &Objects) -> Vec<Vec<u8>> {
     let mut names: BTreeSet<_> = contents.objects().flat_map(redact::named_secrets).collect();
     names.extend(objects.pools.iter().map(|pool| pool.spec.credentials_secret()));
-    names.extend(objects.hosts.iter().map(|host| host.login_secret().clone()));
+    let hosts = ManagementCache::of(objects).hosts(&objects.namespace);
+    names.extend(hosts.iter().map(|host| host.login_secret().clone()));
     let mut entries: Vec<_> = contents.objects().flat_map(redact::proxy_passwords).map(Vec::from).collect();
     let api = management.api::<Secret>();
     for name in names.iter().filter(|name| !name.is_empty()) {

@@ -36,7 +36,12 @@ fn machines_are_spread_evenly_on_the_way_up_and_on_the_way_down() {
     let mut world = World::of_vms(6, &["a", "a", "b"]);
     world.plan();
     assert_eq!(
-        json!(world.state.intents).as_array().unwrap().iter().map(|intent| &intent["place"]).collect::<Vec<_>>(),
+        json!(world.state.intents)
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|intent| &intent["create"]["failureDomain"])
+            .collect::<Vec<_>>(),
         ["c", "b", "c"]
     );
     assert_eq!(World::of_vms(3, &["c", "b", "b", "a", "a"]).plan(), ["delete m1", "delete m3"]);
