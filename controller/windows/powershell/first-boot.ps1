@@ -6,13 +6,13 @@ $DonePath = "$SshFolder\winpool-first-boot"
 $Administrators = 'S-1-5-32-544'
 
 # The network and Windows Update may take minutes to come up.
-function Invoke-Patiently([scriptblock] $Action) {
-    foreach ($try in 1..20) {
+function Invoke-WithRetry([scriptblock] $Action) {
+    foreach ($attempt in 1..20) {
         try {
             return & $Action
         } catch {
-            if ($try -eq 20) { throw }
-            Start-Sleep -Seconds $try
+            if ($attempt -eq 20) { throw }
+            Start-Sleep -Seconds $attempt
         }
     }
 }
@@ -29,7 +29,7 @@ function Enable-Administrator([string] $Name) {
         Enable-LocalUser -Name $Name
     }
     Set-LocalUser -Name $Name -PasswordNeverExpires $true
-    # It fails for a member.
+    # This fails if the user is a member already.
     Add-LocalGroupMember -SID $Administrators -Member $Name -ErrorAction SilentlyContinue
 }
 
@@ -47,7 +47,7 @@ function Expand-SystemDrive {
 }
 
 function ConvertFrom-Encoded([string] $Text) {
-    ConvertFrom-Json -InputObject ([Text.Encoding]::UTF8.GetString([Convert]::FromBase64String($Text)))
+    return ConvertFrom-Json -InputObject ([Text.Encoding]::UTF8.GetString([Convert]::FromBase64String($Text)))
 }
 
 function Set-Right([string] $Path, [string[]] $Words) {
@@ -60,7 +60,7 @@ function Protect-File([string] $Path) {
     Set-Right $Path '/inheritance:r', '/grant:r', '*S-1-5-18:F', "*${Administrators}:F"
 }
 
-# Before sshd's first start, which makes only the keys that are missing. It refuses a folder that users can write to.
+# Runs before sshd's first start, which makes only the missing keys. sshd refuses a folder that users can write to.
 function Install-HostKey([psobject] $Key) {
     $null = New-Item -ItemType Directory -Path $SshFolder -Force
     Set-Right $SshFolder '/inheritance:r', '/grant:r', '*S-1-5-18:(OI)(CI)F', "*${Administrators}:(OI)(CI)F", '*S-1-5-11:(OI)(CI)RX'
@@ -77,7 +77,7 @@ function Install-HostKey([psobject] $Key) {
 function Test-OwnProxy {
     $key = 'HKLM:\SOFTWARE\Microsoft\Windows\CurrentVersion\Internet Settings\Connections'
     $setting = (Get-ItemProperty -LiteralPath $key -ErrorAction SilentlyContinue).WinHttpSettings
-    $setting -and ($setting[8] -band 2)
+    return $setting -and ($setting[8] -band 2)
 }
 
 # The cluster's proxy may be the only way out, or may refuse Windows Update, so each attempt tries both ways.
@@ -86,33 +86,34 @@ function Add-OpenSsh([psobject] $Proxy) {
     if ($Proxy -and -not (Test-OwnProxy)) {
         try {
             $null = netsh.exe winhttp set proxy "proxy-server=$($Proxy.servers)" "bypass-list=$($Proxy.bypass)"
-            return Add-WindowsCapability @capability
+            $null = Add-WindowsCapability @capability
+            return
         } catch {
             Write-Verbose "OpenSSH could not be had through the proxy: $($_.Exception.Message)"
         } finally {
             $null = netsh.exe winhttp reset proxy
         }
     }
-    Add-WindowsCapability @capability
+    $null = Add-WindowsCapability @capability
 }
 
 # Before OpenSSH 8.6, the stock block for the group "administrators" matches only on an English Windows. sshd compares
 # names in lower case, and takes the first value that it finds.
 function Get-SshdConfig([string[]] $Lines, [int] $Port, [string] $User) {
     $isMatch = { $_ -match '^\s*Match\s' }
-    "Port $Port", 'PubkeyAuthentication yes', 'PasswordAuthentication no'
-    $Lines.Where($isMatch, 'Until') | Where-Object { $_ -notmatch '^\s*Port\s' }
-    "Match User $($User.ToLowerInvariant())", '    AuthorizedKeysFile __PROGRAMDATA__/ssh/administrators_authorized_keys'
-    $Lines.Where($isMatch, 'SkipUntil')
+    $config = "Port $Port", 'PubkeyAuthentication yes', 'PasswordAuthentication no'
+    $config += @($Lines.Where($isMatch, 'Until') | Where-Object { $_ -notmatch '^\s*Port\s' })
+    $config += "Match User $($User.ToLowerInvariant())", '    AuthorizedKeysFile __PROGRAMDATA__/ssh/administrators_authorized_keys'
+    return $config + @($Lines.Where($isMatch, 'SkipUntil'))
 }
 
 function Install-Sshd([int] $Port, [string] $User, [string] $Key, [psobject] $Proxy) {
-    if (-not (Get-Service -Name sshd -ErrorAction SilentlyContinue)) { $null = Invoke-Patiently { Add-OpenSsh $Proxy } }
+    if (-not (Get-Service -Name sshd -ErrorAction SilentlyContinue)) { $null = Invoke-WithRetry { Add-OpenSsh $Proxy } }
     if ($EncodedHostKey) { Install-HostKey (ConvertFrom-Encoded $EncodedHostKey) }
-    # Its first start writes the host keys and the configuration.
+    # sshd's first start writes the host keys and the configuration.
     Set-Service -Name sshd -StartupType Automatic
     Start-Service -Name sshd
-    $config = Invoke-Patiently { Get-Content -LiteralPath "$SshFolder\sshd_config" }
+    $config = Invoke-WithRetry { Get-Content -LiteralPath "$SshFolder\sshd_config" }
     Set-Content -LiteralPath "$SshFolder\sshd_config" -Value (Get-SshdConfig -Lines $config -Port $Port -User $User) -Encoding Ascii
 
     $keys = "$SshFolder\administrators_authorized_keys"
@@ -131,7 +132,7 @@ $ErrorActionPreference = 'Stop'
 $ProgressPreference = 'SilentlyContinue'
 $settings = ConvertFrom-Encoded $Encoded
 
-# GCP runs it at every boot.
+# GCP runs this script at every boot.
 if (-not (Test-Path -LiteralPath $DonePath)) {
     Enable-Administrator $settings.user
     Install-Sshd -Port $settings.port -User $settings.user -Key $settings.key -Proxy $settings.proxy
@@ -139,7 +140,7 @@ if (-not (Test-Path -LiteralPath $DonePath)) {
 }
 $hostKey = "$(Get-Content -LiteralPath "$SshFolder\ssh_host_ed25519_key.pub")".Split(' ')[0, 1] -join ' '
 if ($settings.attribute) {
-    $null = Invoke-Patiently {
+    $null = Invoke-WithRetry {
         Invoke-RestMethod -Method Put -Uri $settings.attribute -Headers @{ 'Metadata-Flavor' = 'Google' } -Body $hostKey
     }
 }

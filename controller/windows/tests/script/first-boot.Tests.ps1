@@ -1,0 +1,37 @@
+function Get-LocalUser { @{ Enabled = $true } }
+function Set-LocalUser { }
+function Add-LocalGroupMember { }
+function Set-Service { }
+function Restart-Service { }
+function Start-Sleep { }
+function Get-Partition { throw 'No defrag service.' }
+function Add-WindowsCapability {
+    Add-Call 'Add-WindowsCapability'
+    if ($Fake.Calls.Count -le $Fake.FailingCalls) { throw 'No network.' }
+}
+
+function Start-Service {
+    Write-File 'C:\ProgramData\ssh\sshd_config' "Port 22`nSubsystem sftp`nMatch Group administrators`n  Theirs yes"
+    Write-File 'C:\ProgramData\ssh\ssh_host_ed25519_key.pub' 'ssh-ed25519 AAAA system@win'
+}
+
+function Invoke-FirstBoot([hashtable] $Extra = @{}) {
+    $sample = @{ user = 'Admin'; port = 2222; key = 'ssh-rsa BBBB'; label = 'host-key' } + $Extra
+    $Encoded = [Convert]::ToBase64String([Text.Encoding]::UTF8.GetBytes((ConvertTo-Json -InputObject $sample -Depth 3)))
+    $EncodedHostKey = $null
+    & "$SourceFolder/first-boot.ps1"
+}
+
+It 'lets the controller in once, and prints the host key even if the disk cannot grow' {
+    Assert-Equal @('host-key ssh-ed25519 AAAA', 'C: could not be extended: No defrag service.') (Invoke-FirstBoot)
+    Assert-Like 'Port 2222|Pubkey*|Subsystem sftp|Match User admin|*keys|Match Group administrators|  Theirs yes' ((Get-Content 'C:\ProgramData\ssh\sshd_config') -join '|')
+    Assert-Equal @('ssh-rsa BBBB') @(Get-OwnKey)
+    Assert-AtRest { Invoke-FirstBoot }
+}
+
+It 'tries Windows Update through the proxy and without it, and resets the proxy each time' {
+    $Fake.FailingCalls = 4
+    $null = Invoke-FirstBoot @{ proxy = @{ servers = 'http=p:1'; bypass = '<local>' } }
+    $throughProxy = 'netsh.exe winhttp set *', 'Add-WindowsCapability', 'netsh.exe winhttp reset proxy'
+    Assert-Call ($throughProxy + 'Add-WindowsCapability' + $throughProxy + 'icacls*', 'icacls*', 'New-NetFirewallRule winpool-ssh 2222')
+}
