@@ -31,7 +31,7 @@ function Invoke-Stage([psobject] $Request, [string] $CallFolder, [string] $Scrip
     $text = Read-Text "$CallFolder\state.json"
     $state = ConvertFrom-PrivateJson $text 'state.json'
     New-Folder $state.release
-    foreach ($binary in $state.binaries) { Add-Binary -Owner $Request.owner -Binary $binary -CallFolder $CallFolder }
+    Install-Binary -Owner $Request.owner -Binaries $state.binaries -CallFolder $CallFolder
     Write-Text (Get-StatePath $Request.build.revision) $text
     Save-Live -Owner $Request.owner -Text (Read-Text "$CallFolder\live.json") -Script $Script
     $staged = Use-OwnRecord $Request.owner { param([psobject] $Record) $Record.staged = $Request.build.revision }

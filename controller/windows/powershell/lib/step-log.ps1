@@ -33,8 +33,9 @@ function Write-StepFailure([string] $Message, [Management.Automation.ErrorRecord
 # Makes one bounded line. Other programs' errors may quote a token, or a URL with a login or a signature.
 function Format-Step([string] $Message) {
     $line = $Message -replace '[\s\p{Cc}]+', ' '
-    $line = $line -replace '(?<=://)[^/ ]*@', 'REDACTED@' -replace '(://[^? ]*\?)[^" ]*', '$1REDACTED'
-    $line = $line -creplace 'eyJ[\w-]+\.[\w.-]+', 'REDACTED'
+    # Few lines have either, and building the patterns would slow every call down.
+    if ($line.Contains('://')) { $line = $line -replace '(?<=://)[^/ ]*@', 'REDACTED@' -replace '(://[^? ]*\?)[^" ]*', '$1REDACTED' }
+    if ($line.Contains('eyJ')) { $line = $line -creplace 'eyJ[\w-]+\.[\w.-]+', 'REDACTED' }
     if ($line.Length -gt $MaxStepLength) { return $line.Substring(0, $MaxStepLength) + '...' }
     return $line
 }

@@ -27,26 +27,27 @@ function Copy-Verified([string] $From, [string] $To, [string] $Sha256) {
     return [pscustomobject] @{ IsIntact = $true }
 }
 
-# Takes the program from the call's folder or, if the controller did not send it, from another release that has it.
-function Add-Binary([string] $Owner, [psobject] $Binary, [string] $CallFolder) {
-    $identical = @(Get-PresentBinary (Read-Record) | Where-Object { $_.sha256 -eq $Binary.sha256 })
-    if ($identical | Where-Object { $_.path -eq $Binary.path }) { return }
-    $source = "$CallFolder\$($Binary.sha256)"
-    if ($identical -and -not (Test-Path -LiteralPath $source)) { $source = $identical[0].path }
-    Write-Step "Installing $($Binary.path)."
-    $copy = Copy-Verified -From $source -To $Binary.path -Sha256 $Binary.sha256
-    $null = Use-OwnRecord $Owner {
-        param([psobject] $Record)
-        if ($copy.IsIntact) {
-            $Record.binaries = @(Get-PresentBinary $Record) + $Binary
-        } else {
-            # Forgetting a damaged source has the controller send it again.
-            $Record.binaries = @(Get-PresentBinary $Record | Where-Object { $_.path -ne $source })
+# Takes each program from the call's folder or, if the controller did not send it, from another release that has it.
+function Install-Binary([string] $Owner, [object[]] $Binaries, [string] $CallFolder) {
+    $verified = @(Get-PresentBinary (Read-Record))
+    try {
+        foreach ($binary in $Binaries) {
+            $identical = @($verified | Where-Object { $_.sha256 -eq $binary.sha256 })
+            if ($binary.path -in $identical.path) { continue }
+            $source = "$CallFolder\$($binary.sha256)"
+            if ($identical -and -not (Test-Path -LiteralPath $source)) { $source = $identical[0].path }
+            Write-Step "Installing $($binary.path)."
+            if (-not (Copy-Verified -From $source -To $binary.path -Sha256 $binary.sha256).IsIntact) {
+                # Forgetting a damaged source has the controller send it again.
+                $verified = @($verified | Where-Object { $_.path -ne $source })
+                throw (New-HostError ChecksumMismatch ("$($binary.path) does not have its SHA-256 on the host, and will be sent " +
+                        "again. If that fails too, check the host's disk and antivirus."))
+            }
+            $verified += $binary
         }
-    }
-    if (-not $copy.IsIntact) {
-        throw (New-HostError ChecksumMismatch ("$($Binary.path) does not have its SHA-256 on the host, and will be sent " +
-                "again. If that fails too, check the host's disk and antivirus."))
+    } finally {
+        # One write for all, since each is flushed to the disk. The programs before a failure need not be sent again.
+        $null = Use-OwnRecord $Owner { param([psobject] $Record) $Record.binaries = $verified }
     }
 }
 

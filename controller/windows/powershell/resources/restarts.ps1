@@ -12,7 +12,8 @@ function Request-Restart {
 }
 
 function Test-RestartRequested {
-    return (Read-Record).restartAfter -eq (Get-BootTime)
+    $requestedIn = (Read-Record).restartAfter
+    return $null -ne $requestedIn -and $requestedIn -eq (Get-BootTime)
 }
 
 # Until servicing has ended, features and updates still look pending, and Windows may restart by itself.

@@ -2,7 +2,7 @@ $Sum = 'ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad'
 
 function Add-Sample([string] $Release) {
     New-Folder "$Root\bin\$Release"
-    Add-Binary 'me' (ConvertTo-Document @{ path = "$Root\bin\$Release\a.exe"; sha256 = $Sum }) 'C:\call'
+    Install-Binary 'me' (ConvertTo-Document @{ path = "$Root\bin\$Release\a.exe"; sha256 = $Sum }) 'C:\call'
 }
 
 It 'copies a program that was not sent from another release' {
@@ -23,6 +23,14 @@ It 'forgets a damaged program, so that it is sent again' {
     Write-Text "$Root\bin\one\a.exe" 'damaged'
     Assert-Error { Add-Sample 'two' } '*does not have its SHA-256*' ChecksumMismatch
     Assert-Equal @(0, 0) @((Read-Record).binaries.Count, @(Get-Entry "$Root\bin\two").Count)
+}
+
+It 'records the programs before one that fails' {
+    New-TakenHost
+    Write-File "C:\call\$Sum" 'abc'
+    $sent = @{ path = "$Root\a.exe"; sha256 = $Sum }, @{ path = "$Root\b.exe"; sha256 = 'not-sent' }
+    Assert-Error { Install-Binary 'me' $sent 'C:\call' } '*not-sent*'
+    Assert-Equal @("$Root\a.exe") @((Read-Record).binaries.path)
 }
 
 It 'keeps the staged, the running and the previous release' {
