@@ -46,7 +46,7 @@ enum Command {
     Host {
         dir: PathBuf,
         #[command(flatten)]
-        wanted: host::Wanted,
+        options: host::HostOptions,
     },
     /// Power a host off, give it a Redfish BMC, and print the bmc of its WindowsHost.
     Bmc { dir: PathBuf, name: String },
@@ -126,7 +126,7 @@ fn main() -> Result<()> {
             up(&lab, hosts).inspect_err(|_| drop(process::stop_all(&lab)))?;
             eprintln!("The lab is up in {}.", lab.dir.display());
         }
-        Command::Host { dir, wanted } => print!("{}", lab::yaml(&host::add(&Lab::open(&dir)?, wanted)?)?),
+        Command::Host { dir, options } => print!("{}", lab::yaml(&host::add(&Lab::open(&dir)?, options)?)?),
         Command::Bmc { dir, name } => print!("{}", lab::yaml(&bmc::attach(&Lab::open(&dir)?, &name)?)?),
         Command::ServePower { dir } => serve(bmc::serve_power(Lab::open(&dir)?))?,
         Command::ServePremises { dir, platform } => serve(premises::serve(Lab::open(&dir)?, platform))?,
@@ -220,7 +220,7 @@ fn up(lab: &Lab, hosts: u8) -> Result<()> {
         let shell = if number % 2 == 1 { host::Shell::Cmd } else { host::Shell::Powershell };
         objects.push(host::add(
             lab,
-            host::Wanted { name: format!("host-{number}"), shell, hostname: None, quirks: vec![] },
+            host::HostOptions { name: format!("host-{number}"), shell, hostname: None, quirks: vec![] },
         )?);
     }
     lab.apply("management", &objects)?;

@@ -137,7 +137,7 @@ function Remove-BgpRouter {
     Invoke-Windows $PSCmdlet $PSBoundParameters
 }
 
-# PowerShell really starts. A release's program is the daemon's to play.
+# PowerShell really starts. The host's daemon runs the stand-in for a release's program.
 function Start-Process {
     [CmdletBinding()]
     param(

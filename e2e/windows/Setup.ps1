@@ -55,7 +55,7 @@ function Set-Service {
     Invoke-Windows $PSCmdlet $PSBoundParameters
 }
 
-# It never leaves the host's daemon.
+# The host's daemon answers the request, so nothing is dialled.
 function Invoke-RestMethod {
     [CmdletBinding()] param([Parameter(Mandatory)] [string] $Uri, [ValidateSet('Get', 'Put')] [string] $Method, [hashtable] $Headers, [string] $Body)
     Invoke-Windows $PSCmdlet $PSBoundParameters

@@ -28,7 +28,7 @@ function ConvertTo-Json {
     Microsoft.PowerShell.Utility\ConvertTo-Json @PSBoundParameters -WarningAction Stop
 }
 
-# 5.1 refuses an empty path, as a mandatory parameter does. The registry is the daemon's.
+# 5.1 refuses an empty path, as a mandatory parameter does. The host's daemon answers for the registry.
 function Test-Path {
     [CmdletBinding()] param([Parameter(Mandatory)] [string] $LiteralPath, [string] $PathType)
     if ($LiteralPath.StartsWith('HKLM:')) { return Invoke-Windows $PSCmdlet $PSBoundParameters }

@@ -1,5 +1,5 @@
 # The Windows-only commands. Each takes only parameters that Windows PowerShell 5.1 has, and asks the host's daemon,
-# which holds the state and does the refusing.
+# which holds the state and decides what to refuse. sources.yaml says where each behaviour comes from.
 
 function Get-NativePath([string] $Path) {
     $ExecutionContext.SessionState.Path.GetUnresolvedProviderPathFromPSPath($Path)
@@ -24,7 +24,7 @@ function Send-Call([string] $Call, [Collections.IDictionary] $Arguments) {
 
 # A refusal is a non-terminating error, as from the real cmdlets. Those obey their caller's $ErrorActionPreference, which
 # a module's function does not by itself.
-function Write-Refusal([Management.Automation.PSCmdlet] $Cmdlet, [string] $Message, [string] $Id) {
+function Write-CmdletError([Management.Automation.PSCmdlet] $Cmdlet, [string] $Message, [string] $Id) {
     $refusal = [Management.Automation.ErrorRecord]::new([Exception]::new($Message), $Id, 'NotSpecified', $null)
     $isChosen = $Cmdlet.MyInvocation.BoundParameters.ContainsKey('ErrorAction')
     if (-not $isChosen -and $Cmdlet.GetVariableValue('ErrorActionPreference') -eq 'Stop') { $Cmdlet.ThrowTerminatingError($refusal) }
@@ -34,7 +34,7 @@ function Write-Refusal([Management.Automation.PSCmdlet] $Cmdlet, [string] $Messa
 function Invoke-Windows([Management.Automation.PSCmdlet] $Cmdlet, [Collections.IDictionary] $Arguments) {
     $reply = Send-Call $Cmdlet.MyInvocation.MyCommand.Name $Arguments
     if ($reply.error) {
-        Write-Refusal $Cmdlet $reply.error 'Lab'
+        Write-CmdletError $Cmdlet $reply.error 'Lab'
     } elseif ($null -ne $reply.result) {
         $reply.result
     }
@@ -109,7 +109,7 @@ function Install-WindowsFeature {
     [CmdletBinding()] param([Parameter(Mandatory)] [string] $Name)
     $result = Invoke-Windows $PSCmdlet $PSBoundParameters
     if (-not $result.ErrorId) { return $result }
-    Write-Refusal $PSCmdlet $result.Message $result.ErrorId
+    Write-CmdletError $PSCmdlet $result.Message $result.ErrorId
 }
 
 function Get-NetIPAddress {
@@ -288,5 +288,5 @@ function Add-Type {
 # Compiling its classes takes time, so only for a lab that has published an update.
 if ([IO.Directory]::Exists("$PSScriptRoot/../updates")) { . "$PSScriptRoot/Updates.ps1" }
 if ($env:LAB_SETUP) { . "$PSScriptRoot/Setup.ps1" }
-$private = 'Get-NativePath', 'Send-Call', 'Write-Refusal', 'Invoke-Windows', 'Invoke-Tool', 'Invoke-Agent', 'Assert-Changeable', 'Assert-SameJson'
+$private = 'Get-NativePath', 'Send-Call', 'Write-CmdletError', 'Invoke-Windows', 'Invoke-Tool', 'Invoke-Agent', 'Assert-Changeable', 'Assert-SameJson'
 Export-ModuleMember -Function (Get-ChildItem function: | Where-Object { $_.ModuleName -eq 'Windows' -and $_.Name -notin $private }).Name

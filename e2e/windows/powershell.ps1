@@ -1,4 +1,4 @@
-# Plays powershell.exe: maps C: to the host's folder, adds the Windows-only commands, and runs what was asked.
+# Stands in for powershell.exe: maps C: to the host's folder, adds the Windows-only commands, and runs what was asked.
 $null = New-PSDrive -Name C -PSProvider FileSystem -Root $env:LAB_DRIVE -Scope Global
 if ($env:LAB_SETUP -and [IO.Directory]::Exists("$env:LAB_DRIVE/../d")) {
     $null = New-PSDrive -Name D -PSProvider FileSystem -Root (Convert-Path "$env:LAB_DRIVE/../d") -Scope Global

@@ -57,7 +57,7 @@ pub struct Arguments {
 
 pub type Entries = BTreeMap<String, String>;
 
-/// They stay on the host only while they are needed.
+/// These secrets stay on the host only while they are needed.
 #[derive(Default, Serialize)]
 pub struct Secrets {
     pub domain: Option<Entries>,
@@ -107,7 +107,7 @@ impl Call {
             .collect()
     }
 
-    /// It has no character that cmd.exe or PowerShell would interpret.
+    /// The command has no character that cmd.exe or PowerShell would interpret.
     pub fn command(&self, nonce: u64) -> String {
         let (folder, verb) = (Self::folder(nonce), self.verb.name());
         format!("powershell.exe -NoProfile -NonInteractive -ExecutionPolicy Bypass -File {folder}/winpool.ps1 {verb}")
@@ -130,11 +130,11 @@ impl From<StatusMessage> for Reply {
 #[derive(Deserialize)]
 struct Frame {
     report: Option<HostReport>,
-    error: Option<Refusal>,
+    error: Option<HostError>,
 }
 
 #[derive(Deserialize)]
-struct Refusal {
+struct HostError {
     reason: Option<Reason>,
     message: String,
 }
@@ -150,10 +150,9 @@ impl Reply {
         let framed = stdout.rsplit_once(FRAME_START).and_then(|(_, rest)| rest.split_once('>'));
         let json = framed.and_then(|(encoded, _)| BASE64_STANDARD.decode(encoded).ok());
         match json.map(|json| serde_json::from_slice(&json)) {
-            Some(Ok(Frame { report, error: Some(refusal) })) => Self {
-                report,
-                error: Some(refusal.reason.unwrap_or(Reason::HostCommandFailed).message(refusal.message)),
-            },
+            Some(Ok(Frame { report, error: Some(error) })) => {
+                Self { report, error: Some(error.reason.unwrap_or(Reason::HostCommandFailed).message(error.message)) }
+            }
             Some(Ok(Frame { report: report @ Some(_), error: None })) => Self { report, error: None },
             Some(Err(error)) => {
                 Reason::HostCommandFailed.message(format!("The host's reply is malformed: {error}.")).into()
@@ -186,7 +185,7 @@ mod tests {
     }
 
     #[test]
-    fn a_refusal_keeps_its_reason_and_its_language() {
+    fn an_error_keeps_its_reason_and_its_language() {
         let reply = Reply::parse(
             frame(json!({"error": {"reason": "HostInUse", "message": "Zugriff verweigert: ü"}})).as_bytes(),
             b"",

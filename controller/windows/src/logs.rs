@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use winpool_model::{Reason, StatusMessage};
 
 pub const SCRIPT: &str = include_str!("../powershell/logs.ps1");
-/// Of each log, from its end.
+/// How much is read of each log, from its end.
 pub const MAX_LOG_BYTES: usize = 1 << 20;
 pub const MAX_REPLY_BYTES: usize = 64 << 20;
 const FRAME_START: &str = "winpool-log<";
@@ -12,6 +12,7 @@ const END: &str = "winpool-logs-end";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scope {
+    /// The services' logs, and the host script's own, which is named `winpool`.
     Services,
     /// Also what users' scripts printed, which may hold secrets.
     All,
@@ -38,7 +39,7 @@ impl Log {
     }
 }
 
-/// Not named as a call's folder, which the controller would clear away.
+/// The script's folder on the host. It is not named as a call's folder, which the controller would clear away.
 pub fn folder(nonce: u64) -> String {
     format!("winpool-logs-{nonce:016x}")
 }
@@ -55,9 +56,9 @@ pub fn command(folder: &str, scope: Scope) -> String {
 pub fn parse(stdout: &[u8], stderr: &[u8]) -> Result<Vec<Log>, StatusMessage> {
     let stdout = String::from_utf8_lossy(stdout);
     let Some((frames, _)) = stdout.rsplit_once(END) else {
-        let said = String::from_utf8_lossy(stderr);
+        let stderr = String::from_utf8_lossy(stderr);
         return Err(Reason::HostCommandFailed.message(format!(
-            "The host did not send all of its logs. Check that the user is an administrator who can run scripts. It said: {said}"
+            "The host did not send all of its logs. Check that the user is an administrator who can run scripts. It said: {stderr}"
         )));
     };
     let log = |frame: &str| {

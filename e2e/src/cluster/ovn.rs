@@ -1,6 +1,6 @@
 //! OVN's control plane: gives Windows nodes their subnets, and approves their overlay's certificates.
 
-use crate::host::{Host, Quirk};
+use crate::host::Host;
 use crate::lab::Lab;
 use anyhow::{Context, Result};
 use futures::StreamExt;
@@ -28,7 +28,7 @@ pub async fn run(lab: &Lab) -> Result<()> {
 /// A host with the real kubelet counts too, since that kubelet sets the OS label to `linux` whatever it is told.
 fn is_windows(lab: &Lab, node: &Node) -> bool {
     node.labels().get("kubernetes.io/os").is_some_and(|os| os == "windows")
-        || Host::open(lab, &node.name_any()).is_ok_and(|host| host.has(Quirk::RealKubelet))
+        || Host::open(lab, &node.name_any()).is_ok_and(|host| host.traits.runs_real_kubelet)
 }
 
 async fn allocate_subnets(lab: &Lab, client: &Client) -> Result<()> {

@@ -16,7 +16,7 @@ const READ_ONLY: &str = "RX";
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Acl {
     owner: String,
-    /// What comes down from `C:\` lets every user modify it.
+    /// The entries that are inherited from `C:\` let every user modify the file.
     inherits: bool,
     /// Explicit entries by SID, with their rights as icacls writes them.
     grants: BTreeMap<String, String>,
@@ -33,7 +33,7 @@ fn is_trusted(sid: &str) -> bool {
     [SYSTEM, ADMINISTRATORS].contains(&sid)
 }
 
-/// Accounts only by SID, since their names differ from language to language.
+/// Takes an account only by its SID, since their names differ from language to language.
 fn sid(word: &str) -> Result<&str> {
     let sid = word.strip_prefix('*').filter(|sid| sid.starts_with("S-1-"));
     sid.context("No mapping between account names and security IDs was done.")
@@ -77,7 +77,7 @@ impl Acl {
     }
 }
 
-/// A rename keeps both, as it keeps an ACL. Linux soon gives a deleted file's inode to another.
+/// A file's inode and time of birth, which a rename keeps as it keeps an ACL. Linux soon reuses an inode alone.
 fn identity(path: &Path) -> Result<String> {
     let found = path.symlink_metadata().context("The system cannot find the file specified.")?;
     let born = found.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());

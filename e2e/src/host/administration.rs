@@ -1,7 +1,7 @@
 //! The commands of `windows/Administration.ps1`.
 
 use super::windows::{Stored, Windows};
-use super::{Quirk, setup};
+use super::{setup, updates};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -21,22 +21,22 @@ pub struct Settings {
     /// Thumbprints in the store Root.
     certificates: BTreeSet<String>,
     exclusions: BTreeSet<String>,
-    /// From "ADDRESS PORT" to the same.
+    /// From the listening "ADDRESS PORT" to the one that is connected to.
     port_proxies: BTreeMap<String, String>,
     pub loopback_addresses: BTreeSet<String>,
     weak_hosts: BTreeSet<u64>,
     pub domain: Option<String>,
     /// The OU of its enabled computer account, which outlives a leave without credentials.
     computer_account: Option<String>,
-    /// The firewall takes the domain's profile only from then on.
+    /// The firewall takes the domain's profile only after such a boot.
     pub has_booted_in_domain: bool,
     pub is_router: bool,
     pub has_bgp_router: bool,
     /// The registry's DeviceLessNicDisabled.
     deviceless_nic_value: Option<u32>,
-    /// What HNS read from that at the boot.
+    /// What HNS read from that value at the last boot.
     pub has_deviceless_nic_disabled: bool,
-    /// As `netsh winhttp` takes its servers.
+    /// WinHTTP's proxy servers, as `netsh winhttp` takes them.
     pub winhttp_proxy: Option<String>,
 }
 
@@ -55,29 +55,35 @@ pub fn dispatch(windows: &Arc<Windows>, call: &str, request: &Value) -> Result<V
     if call.ends_with("-RemoteAccess") || call.ends_with("-BgpRouter") {
         ensure!(ROUTER.iter().all(|name| windows.has_feature(name)), "The term '{call}' is not recognized.");
     }
-    windows
-        .read(|stored| match (call, &words[..]) {
-            ("whoami.exe", ["/groups"]) if windows.host.has(Quirk::PlainUser) => {
-                Some(Ok(json!("Mittlere Stufe  S-1-16-8192")))
-            }
-            ("whoami.exe", ["/groups"]) => {
-                Some(Ok(json!(["VORDEFINIERT\\Administratoren  S-1-5-32-544", "Hohe Stufe  S-1-16-12288"])))
-            }
-            ("Get-ItemProperty", _) if path == VERSION_KEY => {
-                Some(Ok(json!({"UBR": super::updates::revision(stored)})))
-            }
-            _ => query(stored, call, &words, request),
-        })
-        .unwrap_or_else(|| match windows.store(|stored| change(stored, call, &words, request))? {
-            true => Ok(Value::Null),
-            false => setup::dispatch(windows, call, request),
-        })
+    if call == "whoami.exe" && words == ["/groups"] {
+        return Ok(whoami(windows));
+    }
+    if call == "Get-ItemProperty" && path == VERSION_KEY {
+        return Ok(json!({"UBR": windows.read(updates::revision)}));
+    }
+    if let Some(answer) = windows.read(|stored| query(stored, call, &words, request)) {
+        return answer;
+    }
+    if windows.store(|stored| change(stored, call, &words, request))? {
+        return Ok(Value::Null);
+    }
+    setup::dispatch(windows, call, request)
+}
+
+/// The names are German, so that a script can go only by the SIDs.
+fn whoami(windows: &Windows) -> Value {
+    if windows.host.traits.is_administrator {
+        json!(["VORDEFINIERT\\Administratoren  S-1-5-32-544", "Hohe Stufe  S-1-16-12288"])
+    } else {
+        json!("Mittlere Stufe  S-1-16-8192")
+    }
 }
 
 fn service_name(request: &Value) -> &str {
     request["LiteralPath"].as_str().and_then(|path| path.strip_prefix(SERVICE_KEYS)).unwrap_or_default()
 }
 
+/// Answers a call that changes nothing, or gives `None` for any other.
 fn query(stored: &Stored, call: &str, words: &[&str], request: &Value) -> Option<Result<Value>> {
     let settings = &stored.settings;
     Some(Ok(match (call, words) {
@@ -116,10 +122,10 @@ fn query(stored: &Stored, call: &str, words: &[&str], request: &Value) -> Option
     }))
 }
 
-/// False for a call that is none of these.
+/// Makes the change that the call asks for, or gives false for a call that this file does not know.
 fn change(stored: &mut Stored, call: &str, words: &[&str], request: &Value) -> Result<bool> {
     let text = |name: &str| request[name].as_str().map(String::from).with_context(|| format!("{name} is missing"));
-    let end = |side: &str| {
+    let proxy_end = |side: &str| {
         let given = |part| {
             words
                 .iter()
@@ -159,10 +165,10 @@ fn change(stored: &mut Stored, call: &str, words: &[&str], request: &Value) -> R
         ("certutil.exe", ["-f", "-addstore", "Root", _]) => settings.certificates.extend([text("Thumbprint")?]),
         ("certutil.exe", ["-delstore", "Root", thumbprint]) => settings.certificates.retain(|own| own != thumbprint),
         ("netsh.exe", ["interface", "portproxy", "add", "v4tov4", ..]) => {
-            settings.port_proxies.extend([(end("listen")?, end("connect")?)])
+            settings.port_proxies.extend([(proxy_end("listen")?, proxy_end("connect")?)])
         }
         ("netsh.exe", ["interface", "portproxy", "delete", "v4tov4", ..]) => {
-            drop(settings.port_proxies.remove(&end("listen")?).context(missing)?)
+            drop(settings.port_proxies.remove(&proxy_end("listen")?).context(missing)?)
         }
         ("New-NetIPAddress", _) => {
             ensure!(settings.loopback_addresses.insert(text("IPAddress")?), "The object already exists.")

@@ -2,7 +2,7 @@
 
 use super::updates::{self, Progress};
 use super::windows::Windows;
-use super::{MEMORY_BYTES, PROCESSORS, Quirk, administration, servicing};
+use super::{MEMORY_BYTES, PROCESSORS, administration, servicing};
 use crate::programs;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
@@ -82,33 +82,24 @@ pub fn dispatch(windows: &Arc<Windows>, request: &Value) -> Result<Value> {
 }
 
 fn instances(windows: &Windows, class: &str, filter: Option<&str>) -> Result<Value> {
-    let product_type = match &windows.host {
-        host if host.is_desktop() => 1,
-        host if host.has(Quirk::DomainController) => 2,
-        _ => 3,
-    };
+    let traits = &windows.host.traits;
     let name = windows.host.computer_name();
     let mut all = match class {
         "Win32_OperatingSystem" => {
-            let now = jiff::Timestamp::now().as_millisecond()
-                - if windows.host.has(Quirk::SlowClock) { 3_600_000 } else { 0 };
+            let now = jiff::Timestamp::now().as_millisecond() - traits.clock_behind_seconds * 1000;
             vec![
-                json!({"BuildNumber": windows.host.build().to_string(), "ProductType": product_type, "LastBootUpTime": windows.booted.as_millisecond(), "LocalDateTime": now}),
+                json!({"BuildNumber": windows.host.build().to_string(), "ProductType": traits.product_type, "LastBootUpTime": windows.booted.as_millisecond(), "LocalDateTime": now}),
             ]
         }
         "Win32_ComputerSystem" => {
-            let (short, domain) = (
-                name.to_uppercase().chars().take(15).collect::<String>(),
-                windows.read(|stored| stored.settings.domain.clone()),
-            );
+            let netbios_name: String = name.to_uppercase().chars().take(15).collect();
+            let domain = windows.read(|stored| stored.settings.domain.clone());
             vec![json!({
-                "CreationClassName": class, "Name": short, "DNSHostName": name, "PartOfDomain": domain.is_some(),
+                "CreationClassName": class, "Name": netbios_name, "DNSHostName": name, "PartOfDomain": domain.is_some(),
                 "Domain": domain.unwrap_or("WORKGROUP".into()), "NumberOfLogicalProcessors": PROCESSORS, "TotalPhysicalMemory": MEMORY_BYTES,
             })]
         }
-        "Win32_LogicalDisk" => vec![
-            json!({"DeviceID": "C:", "FreeSpace": if windows.host.has(Quirk::FullDisk) { 3_u64 } else { 60 } << 30}),
-        ],
+        "Win32_LogicalDisk" => vec![json!({"DeviceID": "C:", "FreeSpace": traits.free_gib << 30})],
         "Win32_Service" => windows.service_instances(),
         "Win32_Process" => windows.process_instances(),
         _ => bail!("Invalid class"),
@@ -127,14 +118,14 @@ fn addresses(windows: &Windows) -> Value {
     let origin = if windows.host.vm.is_some() { "Dhcp" } else { "Manual" };
     let entry = |address: String, index: u32, is_skipped: bool| json!({"IPAddress": address, "InterfaceIndex": index, "SkipAsSource": is_skipped, "PrefixOrigin": origin});
     let (boots, added) = windows.read(|stored| (stored.boots, stored.settings.loopback_addresses.clone()));
-    let has_lost_it = windows.host.has(Quirk::LosesAddress) && boots > 2;
-    let own = if has_lost_it { "192.0.2.254".into() } else { windows.host.address.to_string() };
-    let storage = windows.host.has(Quirk::TwoAdapters).then(|| entry("198.51.100.7".into(), ETHERNET - 1, false));
+    let has_lost_address = windows.host.traits.loses_address_after_boots.is_some_and(|limit| boots > limit);
+    let own = if has_lost_address { "192.0.2.254".into() } else { windows.host.address.to_string() };
+    let first = windows.host.traits.first_adapter.map(|address| entry(address.to_string(), ETHERNET - 1, false));
     let usual = [entry("127.0.0.1".into(), 1, false), entry(own, ETHERNET, false)];
     let added = added.into_iter().map(|address| entry(address, 1, true));
     let attached = windows.attached_endpoints().into_iter();
     let attached = attached.map(|endpoint| entry(endpoint.address.to_string(), endpoint.interface, false));
-    storage.into_iter().chain(usual).chain(added).chain(attached).collect()
+    first.into_iter().chain(usual).chain(added).chain(attached).collect()
 }
 
 fn route(windows: &Windows, prefix: &str) -> Result<Value> {

@@ -1,5 +1,6 @@
 //! One boot of one host. Everything on the host is this process or its descendant.
 
+use super::faults::FAULTS;
 use super::windows::Windows;
 use super::{Host, calls, servicing, sshd, vm};
 use crate::lab::Lab;
@@ -16,21 +17,21 @@ const SOCKET: &str = "control.sock";
 /// sshd still answers for this long after a restart was asked for.
 const SHUTDOWN: Duration = Duration::from_secs(1);
 /// The words with which Windows' own programs change nothing.
-const QUESTIONS: [&str; 3] = ["/groups", "show", "-store"];
+const READ_ONLY_WORDS: [&str; 3] = ["/groups", "show", "-store"];
 const FIREWALL_TICK: Duration = Duration::from_millis(500);
 const POWERED_OFF: Duration = Duration::from_secs(1);
 
 pub async fn run(lab: Lab, name: String) -> Result<()> {
     let host = Host::open(&lab, &name)?;
     std::env::set_current_dir(&host.dir)?;
-    let is_first = host.vm.is_some() && !host.dir.join("windows.json").exists();
-    tokio::time::sleep(Duration::from_secs(
-        lab.delays.boot_delay + if is_first { lab.delays.first_boot_delay } else { 0 },
-    ))
-    .await;
+    let mut delay = lab.delays.boot_delay;
+    if host.vm.is_some() && !host.dir.join("windows.json").exists() {
+        delay += lab.delays.first_boot_delay;
+    }
+    tokio::time::sleep(Duration::from_secs(delay)).await;
     let windows = Arc::new(Windows::boot(lab, host)?);
-    let _ = std::fs::remove_file(windows.wedge());
-    windows.note("booted");
+    let _ = std::fs::remove_file(windows.wedged_file());
+    windows.log("booted");
     let _ = std::fs::remove_file(SOCKET);
     let listener = UnixListener::bind(SOCKET)?;
     windows.start_automatic_services();
@@ -47,10 +48,10 @@ pub async fn run(lab: Lab, name: String) -> Result<()> {
         failed = answer_calls(&windows, &listener) => failed,
         () = restarting => Ok(()),
     };
-    // The socket is still open, so no script sees Windows go before it does itself.
+    // The socket is still open, so a script is killed before any of its calls can fail.
     process::kill_children(std::process::id() as i32);
     ended?;
-    // Blocking, so that no service takes another step.
+    // This sleep blocks, so that no service takes another step.
     std::thread::sleep(POWERED_OFF);
     Err(std::process::Command::new(windows.lab.dir.join("bin/winpool-lab"))
         .args(std::env::args_os().skip(1))
@@ -69,7 +70,7 @@ async fn serve_behind_firewall(windows: &Windows) -> Result<()> {
         until_open_is(true).await;
         tokio::select! {
             failed = sshd::serve_existing(windows) => return failed,
-            () = until_open_is(false) => windows.note("the firewall now blocks SSH"),
+            () = until_open_is(false) => windows.log("the firewall now blocks SSH"),
         }
     }
 }
@@ -84,21 +85,24 @@ async fn answer(windows: Arc<Windows>, stream: UnixStream) -> Result<()> {
     let (mut stream, mut line) = (BufReader::new(stream), String::new());
     stream.read_line(&mut line).await?;
     let request: Value = serde_json::from_str(&line)?;
+    // The caller may have been killed during a stall, and its call must then have no effect.
     if stall(&windows, &line).await? && stream.write_all(b" ").await.is_err() {
         return Ok(());
     }
-    if servicing::QUESTIONS.iter().any(|call| request["call"] == *call) {
-        windows.asked_about_servicing.notify_one();
+    if servicing::QUERIES.iter().any(|call| request["call"] == *call) {
+        windows.servicing_queried.notify_one();
     }
     let outcome = calls::dispatch(&windows, &request);
     let call = request["call"].as_str().unwrap_or_default();
     let is_query = call.starts_with("Get-")
         || call == "Test-Path"
         || request["Method"] == "GET"
-        || request["Words"].as_array().is_some_and(|words| QUESTIONS.iter().any(|word| words.contains(&json!(word))))
+        || request["Words"]
+            .as_array()
+            .is_some_and(|words| READ_ONLY_WORDS.iter().any(|word| words.contains(&json!(word))))
         || (call.starts_with("Assert-") && outcome.is_ok());
     if !is_query {
-        windows.note(format!(
+        windows.log(format!(
             "{request} {}",
             outcome.as_ref().err().map(|error| format!("refused: {error:#}")).unwrap_or_default()
         ));
@@ -109,14 +113,15 @@ async fn answer(windows: Arc<Windows>, stream: UnixStream) -> Result<()> {
 
 /// While the file `stall` is there, a call with all of its words hangs, and the file `stalled` says so. True if it did.
 async fn stall(windows: &Windows, call: &str) -> Result<bool> {
-    let (wish, sign) = (windows.host.dir.join("stall"), windows.host.dir.join("stalled"));
-    let is_wanted =
-        || std::fs::read_to_string(&wish).is_ok_and(|words| words.split_whitespace().all(|word| call.contains(word)));
-    if !is_wanted() {
+    let words_file = windows.host.dir.join(&FAULTS.files.stall.file);
+    let is_stalled = || {
+        std::fs::read_to_string(&words_file).is_ok_and(|words| words.split_whitespace().all(|word| call.contains(word)))
+    };
+    if !is_stalled() {
         return Ok(false);
     }
-    windows.lab.write(sign, call)?;
-    while is_wanted() {
+    windows.lab.write(windows.host.dir.join("stalled"), call)?;
+    while is_stalled() {
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
     Ok(true)

@@ -1,7 +1,8 @@
 //! Windows' firewall, and whether it lets SSH in.
 
+use super::SSH_PORT;
+use super::faults::FAULTS;
 use super::windows::Windows;
-use super::{Quirk, SSH_PORT};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
@@ -16,10 +17,10 @@ fn has_ssh_port(rule: &Value) -> bool {
 }
 
 impl Windows {
-    /// Group policy could have brought them. Only the first lets SSH in, and only on private networks, as on Server 2025.
+    /// The rules that the host came with. Only the first lets SSH in, and only on private networks, as on Server 2025.
     fn stock_rules(&self) -> Vec<Value> {
         let mut for_ssh = json!({"Name": "OpenSSH-Server-In-TCP", "Protocol": "TCP", "RemoteAddress": [SSH_CLIENTS]});
-        if self.host.has(Quirk::PortRangeRule) {
+        if self.host.traits.has_port_range_rule {
             for_ssh["LocalPort"] = json!([format!("{}-{}", SSH_PORT - 1, SSH_PORT + 1)]);
         } else {
             for_ssh["LocalPort"] = json!([SSH_PORT.to_string()]);
@@ -66,7 +67,7 @@ impl Windows {
     fn add_rule(&self, rule: &Value) -> Result<Value> {
         let name = rule["Name"].as_str().context("Name is missing")?;
         if has_ssh_port(rule) && self.host.vm.is_none() && rule["RemoteAddress"] != json!([SSH_CLIENTS]) {
-            self.report_violation(format!("the rule {name} opens SSH to other addresses than the administrator's"));
+            self.report_violation(&FAULTS.violations.ssh_opened_wider, Some(name));
         }
         self.store(|stored| {
             ensure!(!stored.firewall.contains_key(name), "Cannot create a file when that file already exists.");

@@ -1,6 +1,7 @@
 //! The Host Networking Service.
 
 use super::SERVER_2022;
+use super::faults::FAULTS;
 use super::windows::Windows;
 use anyhow::{Context, Result, bail, ensure};
 use ipnet::Ipv4Net;
@@ -58,10 +59,10 @@ impl Windows {
 
     /// The first network brings the vSwitch, and the last takes it away. Either cuts every connection.
     pub fn create_network(&self, name: &str, subnet: Ipv4Net, is_persistent: bool) -> Result<()> {
-        self.note(format!("HNS creates {name} with {subnet}"));
+        self.log(format!("HNS creates {name} with {subnet}"));
         let keeps_address = self.host.vm.is_some() || self.host.build() == SERVER_2022;
         if !keeps_address && !self.read(|stored| stored.settings.has_deviceless_nic_disabled) {
-            self.report_violation("the vSwitch was made without DeviceLessNicDisabled, and loses the static address");
+            self.report_violation(&FAULTS.violations.static_address_lost, None);
         }
         self.store(|stored| {
             if stored.networks.is_empty() {
@@ -76,9 +77,8 @@ impl Windows {
 
     pub fn remove_network(&self, id: &str) -> Result<()> {
         self.store(|stored| {
-            stored
-                .networks
-                .remove(stored.networks.iter().position(|network| network.id == id).context("Element not found.")?);
+            let index = stored.networks.iter().position(|network| network.id == id).context("Element not found.")?;
+            stored.networks.remove(index);
             stored.endpoints.retain(|endpoint| endpoint.network != id);
             if stored.networks.is_empty() {
                 self.network_cut.notify_one();
@@ -145,8 +145,9 @@ impl Windows {
     /// The DNS client's settings for an attached endpoint, after a change if `registers` is given.
     pub fn dns_client(&self, interface: Option<u64>, registers: Option<bool>) -> Result<Value> {
         self.store(|stored| {
-            let is_it = |endpoint: &&mut Endpoint| endpoint.is_attached && Some(endpoint.interface.into()) == interface;
-            let endpoint = stored.endpoints.iter_mut().find(is_it).context("No MSFT_DNSClient objects found.")?;
+            let is_named =
+                |endpoint: &&mut Endpoint| endpoint.is_attached && Some(endpoint.interface.into()) == interface;
+            let endpoint = stored.endpoints.iter_mut().find(is_named).context("No MSFT_DNSClient objects found.")?;
             endpoint.registers_in_dns = registers.unwrap_or(endpoint.registers_in_dns);
             Ok(json!({"RegisterThisConnectionsAddress": endpoint.registers_in_dns}))
         })

@@ -4,22 +4,27 @@ mod acl;
 mod administration;
 mod calls;
 pub mod daemon;
+pub mod faults;
 mod firewall;
 pub mod hns;
+mod quirks;
 pub mod services;
 mod servicing;
 mod setup;
 pub mod shell;
+#[cfg(test)]
+mod sources;
 mod sshd;
 mod tasks;
 pub mod updates;
 pub mod vm;
 pub mod windows;
 
-use crate::lab::{Lab, NAMESPACE};
+use crate::lab::{Endpoint, Lab, NAMESPACE};
 use crate::process::{self, Part};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
+use quirks::Traits;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::fs;
@@ -36,14 +41,13 @@ const VIOLATIONS: &str = "violations";
 const SERVER_2019: u32 = 17763;
 const SERVER_2022: u32 = 20348;
 const SERVER_2025: u32 = 26100;
-const WINDOWS_10: u32 = 19045;
 const SECRET: &str = "host-ssh";
 pub const SSH_PORT: u16 = 12222;
 /// Lower addresses are the control planes'.
 const FIRST_ADDRESS: u8 = 11;
 
 #[derive(Args, Clone, Serialize, Deserialize)]
-pub struct Wanted {
+pub struct HostOptions {
     pub name: String,
     /// sshd's default shell.
     #[arg(long, default_value = "cmd")]
@@ -51,8 +55,9 @@ pub struct Wanted {
     /// The computer's name. Default: NAME in upper case.
     #[arg(long)]
     pub hostname: Option<String>,
-    #[arg(long = "quirk")]
-    pub quirks: Vec<Quirk>,
+    /// How the host differs from the usual one.
+    #[arg(long = "quirk", value_parser = quirks::parser())]
+    pub quirks: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
@@ -61,70 +66,15 @@ pub enum Shell {
     Powershell,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
-pub enum Quirk {
-    /// The Containers feature is there already, so joining needs no reboot.
-    ContainersInstalled,
-    /// The Containers feature stays pending however often the host reboots.
-    FeatureNeverInstalls,
-    /// Windows 10 and not Windows Server.
-    Desktop,
-    /// Windows 11, which has the build number of Server 2025.
-    #[value(name = "windows-11")]
-    Windows11,
-    /// It is its domain's controller.
-    DomainController,
-    /// Server 2019. Without such a quirk, host-1, host-2 and so on are 2022, 2019 and 2025 in turn, and others 2022.
-    #[value(name = "server-2019")]
-    Server2019,
-    /// Server 2022.
-    #[value(name = "server-2022")]
-    Server2022,
-    /// Server 2025.
-    #[value(name = "server-2025")]
-    Server2025,
-    /// It installs no feature until it has been restarted twice, as with updates that wait.
-    OwesRestart,
-    /// Its firewall lets SSH in by a rule for a range of ports, and not by OpenSSH's own.
-    PortRangeRule,
-    /// Another installer has left a kubelet service.
-    ForeignKubelet,
-    /// Every command prints a German banner, and CLIXML on stderr, in an OEM code page.
-    Noisy,
-    /// The lab's key is not authorised.
-    OtherKey,
-    /// The SSH port accepts connections and says nothing.
-    Silent,
-    /// Its sshd forwards TCP, so it can serve as a jump host.
-    Forwarding,
-    /// Its clock is an hour behind, as after a wrong time zone.
-    SlowClock,
-    /// It has 3 GiB free.
-    FullDisk,
-    /// The SSH user is no administrator.
-    PlainUser,
-    /// An adapter without the default route is listed first.
-    TwoAdapters,
-    /// From its third boot it has another address, as when a static one reverts to DHCP.
-    LosesAddress,
-    /// sshd also takes the password in its folder's file `password`.
-    Password,
-    /// Its SFTP server is that of OpenSSH 8.6 or later, which takes writes of any size.
-    NewSshd,
-    /// Its policy names a WSUS server.
-    Wsus,
-    /// Its containerd and kubelet are the real Linux ones, from the folder in WINPOOL_KUBELET. It needs root.
-    RealKubelet,
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Host {
-    pub wanted: Wanted,
+    pub options: HostOptions,
+    pub traits: Traits,
     pub dir: PathBuf,
     pub ssh: SocketAddr,
-    /// What Windows believes its address to be. It is never dialled, and a kubelet refuses a loopback one.
+    /// The address that Windows reports. It is never dialled, and differs from `ssh` since a kubelet refuses loopback.
     pub address: Ipv4Addr,
-    /// Set if a cloud made it.
+    /// Set if a platform made the host.
     vm: Option<vm::Vm>,
 }
 
@@ -133,43 +83,33 @@ impl Host {
         Ok(serde_json::from_slice(&fs::read(lab.dir.join("hosts").join(name).join("host.json"))?)?)
     }
 
-    pub fn has(&self, quirk: Quirk) -> bool {
-        self.wanted.quirks.contains(&quirk)
-    }
-
-    fn is_desktop(&self) -> bool {
-        self.has(Quirk::Desktop) || self.has(Quirk::Windows11)
-    }
-
     pub fn build(&self) -> u32 {
-        let by_quirk = self.wanted.quirks.iter().find_map(|quirk| match quirk {
-            Quirk::Desktop => Some(WINDOWS_10),
-            Quirk::Server2019 => Some(SERVER_2019),
-            Quirk::Server2022 => Some(SERVER_2022),
-            Quirk::Server2025 | Quirk::Windows11 => Some(SERVER_2025),
-            _ => None,
-        });
-        let number = self.wanted.name.strip_prefix("host-").and_then(|number| number.parse::<usize>().ok());
+        let number = self.options.name.strip_prefix("host-").and_then(|number| number.parse::<usize>().ok());
         let in_turn = [SERVER_2025, SERVER_2022, SERVER_2019][number.unwrap_or(1) % 3];
-        self.vm.as_ref().map(|vm| vm.build).or(by_quirk).unwrap_or(in_turn)
+        self.vm.as_ref().map(|vm| vm.build).or(self.traits.build).unwrap_or(in_turn)
     }
 
     pub fn computer_name(&self) -> String {
-        self.wanted.hostname.clone().unwrap_or(self.wanted.name.to_uppercase())
+        self.options.hostname.clone().unwrap_or(self.options.name.to_uppercase())
     }
 
     pub fn drive(&self) -> PathBuf {
         self.dir.join("c")
     }
 
-    fn new(lab: &Lab, wanted: Wanted, last: u8, vm: Option<vm::Vm>) -> Self {
-        let (dir, ssh) =
-            (lab.dir.join("hosts").join(&wanted.name), lab.address(crate::lab::Endpoint::new(last, SSH_PORT)));
-        Self { wanted, dir, ssh, address: Ipv4Addr::new(192, 0, 2, last), vm }
+    fn new(lab: &Lab, options: HostOptions, last_octet: u8, vm: Option<vm::Vm>) -> Result<Self> {
+        Ok(Self {
+            traits: Traits::of(&options.quirks)?,
+            dir: lab.dir.join("hosts").join(&options.name),
+            ssh: lab.address(Endpoint::new(last_octet, SSH_PORT)),
+            address: Ipv4Addr::new(192, 0, 2, last_octet),
+            options,
+            vm,
+        })
     }
 
     fn install(&self, lab: &Lab) -> Result<Part> {
-        let name = &self.wanted.name;
+        let name = &self.options.name;
         lab.write(self.dir.join("host.json"), json!(self).to_string())?;
         fs::create_dir_all(self.drive().join("Windows/System32/drivers/etc"))?;
         lab.write_launcher(
@@ -179,14 +119,14 @@ impl Host {
         Ok(Part::own(lab, name, &["serve-host"], &[name]))
     }
 
-    /// As SYSTEM runs it.
+    /// PowerShell as SYSTEM runs it.
     fn powershell(&self, lab: &Lab) -> tokio::process::Command {
         let mut command = tokio::process::Command::new(lab.dir.join("windows/powershell.exe"));
         command.current_dir(self.drive().join("Windows/System32")).env_clear().envs(self.environment(lab));
         command
     }
 
-    /// Of every process on the host. A Linux program on the path would hide a mistake, so `powershell.exe` is first.
+    /// The variables of every process on the host. A Linux program on the path would hide a mistake, so `powershell.exe` is first.
     fn environment(&self, lab: &Lab) -> [(&'static str, String); 12] {
         [
             ("PATH", format!("{}:/usr/bin:/bin", lab.dir.join("windows").display())),
@@ -194,11 +134,11 @@ impl Host {
             ("LAB_DRIVE", self.drive().display().to_string()),
             ("POWERSHELL_TELEMETRY_OPTOUT", "1".into()),
             ("POWERSHELL_UPDATECHECK", "Off".into()),
-            // Its sockets would outlive a killed process.
+            // The diagnostics' sockets would outlive a killed process.
             ("DOTNET_EnableDiagnostics", "0".into()),
-            // Optimising the hot code of a process that ends so soon takes half of its time.
-            ("DOTNET_TieredPGO", "0".into()),
-            ("DOTNET_TC_CallCountThreshold", "FFFF".into()),
+            // A process that ends so soon gains nothing from optimised code, so each method is compiled once and quickly.
+            ("DOTNET_TieredCompilation", "0".into()),
+            ("DOTNET_JITMinOpts", "1".into()),
             // Labs share few cores, which compiling ahead, remapping code and collecting garbage would take.
             ("DOTNET_MultiCoreJitMinNumCpus", "FF".into()),
             ("DOTNET_EnableWriteXorExecute", "0".into()),
@@ -218,8 +158,8 @@ pub fn prepare(lab: &Lab) -> Result<Value> {
     lab.write("windows/Setup.ps1", include_str!("../../windows/Setup.ps1"))?;
     lab.write("windows/powershell.ps1", include_str!("../../windows/powershell.ps1"))?;
     let script = lab.dir.join("windows/powershell.ps1");
-    let noting = format!(r#"echo "$(date +%s.%N) $*" >>"$LAB_DRIVE/../{POWERSHELL_LOG}"; exec "$0" "$@""#);
-    lab.write_launcher("windows/pwsh", &[&"/bin/sh", &"-c", &noting, &lab.tool("pwsh")])?;
+    let logging = format!(r#"echo "$(date +%s.%N) $*" >>"$LAB_DRIVE/../{POWERSHELL_LOG}"; exec "$0" "$@""#);
+    lab.write_launcher("windows/pwsh", &[&"/bin/sh", &"-c", &logging, &lab.tool("pwsh")])?;
     lab.write_launcher(
         "windows/powershell.exe",
         &[&lab.dir.join("windows/pwsh"), &"-NoProfile", &"-NonInteractive", &"-File", &script],
@@ -237,8 +177,8 @@ pub fn prepare(lab: &Lab) -> Result<Value> {
 }
 
 /// Starts a host, and returns its `WindowsHost`.
-pub fn add(lab: &Lab, wanted: Wanted) -> Result<Value> {
-    let name = wanted.name.clone();
+pub fn add(lab: &Lab, options: HostOptions) -> Result<Value> {
+    let name = options.name.clone();
     let is_plain = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
     ensure!(is_plain && !name.is_empty(), "a host's name is lower-case letters, digits and '-'");
     ensure!(!process::names(lab)?.contains(&name), "the lab has a part named {name} already");
@@ -249,10 +189,10 @@ pub fn add(lab: &Lab, wanted: Wanted) -> Result<Value> {
         anyhow::bail!("a lab has at most {MAX_HOSTS} hosts")
     };
 
-    let host = Host::new(lab, wanted, last, None);
-    let key = if host.has(Quirk::OtherKey) { vec![] } else { fs::read(lab.dir.join("pki/ssh.pub"))? };
+    let host = Host::new(lab, options, last, None)?;
+    let key = if host.traits.authorizes_lab_key { fs::read(lab.dir.join("pki/ssh.pub"))? } else { vec![] };
     lab.write(host.drive().join(sshd::AUTHORIZED_KEYS), key)?;
-    if host.has(Quirk::RealKubelet) {
+    if host.traits.runs_real_kubelet {
         let programs = std::env::var_os("WINPOOL_KUBELET").filter(|folder| !folder.is_empty());
         let programs = programs.context("set WINPOOL_KUBELET to what hack/peers kubelet prints")?;
         std::os::unix::fs::symlink(programs, host.dir.join(crate::programs::real::PROGRAMS))?;

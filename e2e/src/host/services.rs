@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// A stopped service's process holds its program for a moment longer.
 const LINGER: Duration = Duration::from_millis(700);
-/// It reports that it has stopped, and runs on.
+/// This program reports that it has stopped, and runs on.
 pub const OVERLAY: &str = "hybrid-overlay-node.exe";
 const SHIM: &str = "containerd-shim-runhcs-v1.exe";
 
@@ -111,7 +111,7 @@ impl Windows {
         }
         match method {
             "Change" => self.store(|stored| Ok(stored.services.insert(name.into(), service)))?,
-            // Windows would only mark it, and leave it running.
+            // Windows would only mark the service for deletion, and leave it running.
             "Delete" if self.service_process(name).is_some() => return Ok(json!({"ReturnValue": 16})),
             "Delete" => self.store(|stored| Ok(stored.services.remove(name)))?,
             _ => bail!("The method {method} was not found."),
@@ -122,7 +122,7 @@ impl Windows {
     pub fn start_automatic_services(self: &Arc<Self>) {
         for (name, service) in self.read(|stored| stored.services.clone()) {
             if service.startup_type.is_none_or(|kind| kind == "Automatic") {
-                self.start_service(&name).unwrap_or_else(|error| self.note(format!("{error:#}")));
+                self.start_service(&name).unwrap_or_else(|error| self.log(format!("{error:#}")));
             }
         }
     }
@@ -146,12 +146,12 @@ impl Windows {
         Ok(())
     }
 
-    /// Its processes end together. A program that is no service gives a name that no service has.
+    /// Runs a launch, whose processes end together. For a program that is no service, `name` is one that no service has.
     pub fn run(self: &Arc<Self>, launch: programs::Launch, name: &str) {
         let (windows, own_name) = (self.clone(), name.to_string());
         let mut main = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             launch.main.await;
-            windows.note(format!("the service {own_name} has exited"));
+            windows.log(format!("the service {own_name} has exited"));
             windows.volatile.lock().processes.retain(|process| process.service.as_ref() != Some(&own_name));
         })));
         for program in launch.programs {

@@ -23,7 +23,7 @@ const DEFAULT_CONFIG: &str = "#Port 22\r\nSubsystem\tsftp\tsftp-server.exe\r\n\r
 const ATTRIBUTES: &str = "http://metadata.google.internal/computeMetadata/v1/instance/guest-attributes/";
 const AZURE_IMAGE_GIB: u64 = 30;
 const GIB: u64 = 1 << 30;
-/// The last sshd needs it to let go of its port.
+/// The time that the previous sshd needs to release its port.
 const STARTING: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ fn sshd_service() -> Service {
 
 pub fn image_state(vm: &Vm, stored: &mut Stored) {
     let administrator = User { is_administrator: true, ..Default::default() };
-    // Azure renames the built-in one, and Google leaves it disabled.
+    // Azure renames the built-in administrator, and Google leaves it disabled.
     let name = vm.user.clone().unwrap_or("Administrator".into());
     // Sysprep leaves it enabled, with a password that must be changed before it can log in.
     let is_enabled = vm.user.is_some() || vm.platform.is_on_premises();
@@ -147,7 +147,7 @@ fn has_administrators_keys(vm: Option<&Vm>, blocks: &str, user: &str) -> bool {
     })
 }
 
-/// What sshd has not made itself has ProgramData's rights, under which it does not start.
+/// A folder or key that sshd has not made itself has ProgramData's rights, under which sshd does not start.
 fn accept_given_host_key(windows: &Windows) -> Result<()> {
     let (folder, key) =
         (windows.path(r"C:\ProgramData\ssh")?, windows.path(r"C:\ProgramData\ssh\ssh_host_ed25519_key")?);
@@ -185,7 +185,7 @@ pub fn start_sshd(windows: &Arc<Windows>) -> Result<Launch> {
     let windows = windows.clone();
     let main = async move {
         tokio::time::sleep(if is_open { STARTING } else { Duration::MAX }).await;
-        sshd::serve(&windows, address, &users, &keys).await.unwrap_or_else(|error| windows.note(error));
+        sshd::serve(&windows, address, &users, &keys).await.unwrap_or_else(|error| windows.log(error));
     };
     Ok(Launch { programs: vec![SSHD.into()], main: main.boxed() })
 }

@@ -2,8 +2,9 @@
 
 pub mod old_sftp;
 
+use super::faults::FAULTS;
 use super::windows::split_command_line;
-use super::{Host, Quirk, Shell};
+use super::{Host, Shell};
 use crate::lab::Lab;
 use crate::process;
 use anyhow::Result;
@@ -19,7 +20,7 @@ pub fn run(lab: &Lab, name: &str) -> Result<i32> {
     let (host, connection) = (Host::open(lab, name)?, getppid());
     let line = std::env::var("SSH_ORIGINAL_COMMAND").unwrap_or_default();
     let is_sftp = line.trim() == "sftp-server.exe";
-    let command = match host.wanted.shell {
+    let command = match host.options.shell {
         _ if is_sftp => Ok(sftp(lab, &host)),
         Shell::Cmd => cmd(lab, &line),
         Shell::Powershell => Ok(powershell(lab, &line)),
@@ -28,9 +29,10 @@ pub fn run(lab: &Lab, name: &str) -> Result<i32> {
         Ok(command) => command,
         Err(refusal) => return Ok(writeln!(stderr(), "{refusal}").map(|()| 1)?),
     };
-    if host.has(Quirk::Noisy) && !is_sftp {
-        stdout().write_all(b"Willkommen! Nur f\x81r Befugte.\r\n")?;
-        stderr().write_all(b"#< CLIXML\r\n<Objs><Obj S=\"progress\"><AV>Module werden f\x81r die Verwendung vorbereitet.</AV></Obj></Objs>")?;
+    if !is_sftp {
+        let bytes = |banner: &str| banner.chars().map(|character| character as u8).collect::<Vec<_>>();
+        stdout().write_all(&bytes(&host.traits.stdout_banner))?;
+        stderr().write_all(&bytes(&host.traits.stderr_banner))?;
     }
 
     let mut child = command.env_clear().envs(host.environment(lab)).spawn()?;
@@ -53,7 +55,7 @@ pub fn run(lab: &Lab, name: &str) -> Result<i32> {
         process::kill_tree(pid);
     });
     let status = child.wait()?;
-    // Its last replies and log lines may still be on their way.
+    // The child's last replies and log lines may still be on their way.
     for thread in filtering.into_iter().chain(logging) {
         let _ = thread.join();
     }
@@ -65,14 +67,14 @@ pub fn run(lab: &Lab, name: &str) -> Result<i32> {
 
 fn sftp(lab: &Lab, host: &Host) -> Command {
     // On a full disk small files still fit, and the kernel refuses the rest of a large one.
-    let is_full = host.dir.join("disk-full").exists();
+    let is_full = host.dir.join(&FAULTS.files.disk_full.file).exists();
     let server = lab.tools.join("libexec/sftp-server");
     let mut command = Command::new(if is_full { "/bin/sh".as_ref() } else { server.as_path() });
     if is_full {
         command.args(["-c", r#"trap '' XFSZ; ulimit -f 512; exec "$0" "$@""#]).arg(&server);
     }
     command.args(["-e", "-l", "INFO"]).stderr(Stdio::piped());
-    if !host.has(Quirk::NewSshd) {
+    if host.traits.has_old_sftp {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
     }
     command

@@ -1,7 +1,7 @@
 //! The real sshd, with administrators whom nss_wrapper makes up.
 
+use super::Host;
 use super::windows::Windows;
-use super::{Host, Quirk};
 use crate::lab::Lab;
 use crate::process;
 use anyhow::{Result, bail, ensure};
@@ -36,10 +36,10 @@ pub fn host_keys(lab: &Lab, folder: &Path) -> Result<Vec<PathBuf>> {
     KEY_TYPES.into_iter().map(key_of).collect()
 }
 
-/// A host that came with sshd on it.
+/// Serves SSH on a host that came with sshd on it.
 pub async fn serve_existing(windows: &Windows) -> Result<()> {
     let host = &windows.host;
-    if host.has(Quirk::Silent) {
+    if !host.traits.sshd_answers {
         let (listener, mut held) = (tokio::net::TcpListener::bind(host.ssh).await?, Vec::new());
         loop {
             held.push(listener.accept().await?);
@@ -61,7 +61,7 @@ fn password_hash(lab: &Lab, host: &Host) -> Result<String> {
 fn configure(lab: &Lab, host: &Host, address: SocketAddr, users: &[String]) -> Result<()> {
     let (uid, gid, mut passwd) = (getuid().as_raw(), getgid().as_raw(), String::new());
     let (hash, takes_password) =
-        if host.has(Quirk::Password) { (password_hash(lab, host)?, "yes") } else { ("x".into(), "no") };
+        if host.traits.takes_password { (password_hash(lab, host)?, "yes") } else { ("x".into(), "no") };
     for user in users {
         let home = host.drive().join("Users").join(user);
         fs::create_dir_all(&home)?;
@@ -69,7 +69,7 @@ fn configure(lab: &Lab, host: &Host, address: SocketAddr, users: &[String]) -> R
     }
     lab.write(host.dir.join("ssh/passwd"), passwd + "sshd:x:65534:65534::/:/bin/false\n")?;
     lab.write(host.dir.join("ssh/group"), format!("Administrators:x:{gid}:\nsshd:x:65534:\n"))?;
-    let is_closed = if host.has(Quirk::Forwarding) { "no" } else { "yes" };
+    let is_closed = if host.traits.forwards_tcp { "no" } else { "yes" };
     // Windows' own sshd predates PerSourcePenalties. The relative paths start from the user's home.
     let config = format!(
         "ListenAddress {address}\nAuthorizedKeysFile ../../{AUTHORIZED_KEYS}\nForceCommand exec ../../../shell\n\

@@ -53,7 +53,7 @@ impl Windows {
         for (name, task) in self.read(|stored| stored.tasks.clone()) {
             self.repeat(&name, &task);
             if task.triggers.iter().any(|trigger| trigger.at_startup) {
-                self.start_task(&name).unwrap_or_else(|error| self.note(error));
+                self.start_task(&name).unwrap_or_else(|error| self.log(error));
             }
         }
     }
@@ -83,7 +83,7 @@ impl Windows {
 
         let (windows, name) = (self.clone(), name.to_string());
         tokio::spawn(async move {
-            windows.note(format!("the task {name} has ended: {}", child.wait().await?));
+            windows.log(format!("the task {name} has ended: {}", child.wait().await?));
             let is_queued = windows.volatile.lock().tasks.remove(&name).is_some_and(|run| run.is_next_queued);
             if is_queued { windows.start_task(&name) } else { Ok(()) }
         });

@@ -1,6 +1,6 @@
 //! The Windows Update Agent, and the updates that the lab publishes to it.
 
-use super::Quirk;
+use super::faults::FAULTS;
 use super::windows::{Stored, Windows};
 use crate::lab::Lab;
 use anyhow::{Context, Result, bail, ensure};
@@ -12,7 +12,6 @@ const FACTORY_REVISION: u32 = 2700;
 const CRITERIA: [&str; 3] = ["IsInstalled=0", "IsHidden=0", "Type='Software'"];
 const SUCCEEDED: u8 = 2;
 const FAILED: u8 = 4;
-const INSTALL_FAILURE: u32 = 0x8007_0643;
 const NOT_DOWNLOADED: u32 = 0x8024_6007;
 
 #[derive(Args, Serialize, Deserialize)]
@@ -49,11 +48,11 @@ pub fn revision(stored: &Stored) -> u32 {
 }
 
 pub fn complete(stored: &mut Stored) {
-    stored
-        .updates
-        .values_mut()
-        .filter(|progress| **progress == Progress::AwaitsReboot)
-        .for_each(|progress| *progress = Progress::Installed);
+    for progress in stored.updates.values_mut() {
+        if *progress == Progress::AwaitsReboot {
+            *progress = Progress::Installed;
+        }
+    }
 }
 
 fn published(lab: &Lab) -> Result<Vec<Offer>> {
@@ -68,11 +67,11 @@ pub fn awaits_reboot(stored: &Stored) -> bool {
     stored.updates.values().any(|progress| *progress == Progress::AwaitsReboot)
 }
 
-/// One that awaits a reboot is not installed yet.
+/// Finds the updates that are not installed, which includes one that awaits a reboot.
 pub fn search(windows: &Windows, criteria: &str, server: Option<u64>) -> Result<Value> {
     ensure!(criteria.split(" and ").all(|part| CRITERIA.contains(&part)), "Exception from HRESULT: 0x80240032");
     match server {
-        Some(1) => ensure!(windows.host.has(Quirk::Wsus), "Exception from HRESULT: 0x80244011"),
+        Some(1) => ensure!(windows.host.traits.has_wsus, "Exception from HRESULT: 0x80244011"),
         Some(0 | 2) => {}
         _ => bail!("Exception from HRESULT: 0x80240045"),
     }
@@ -103,7 +102,7 @@ pub fn advance(windows: &Windows, request: &Value, to: Progress) -> Result<Value
                     None
                 }
                 _ if !stored.updates.contains_key(revision) => Some(NOT_DOWNLOADED),
-                _ if kind == Kind::Broken => Some(INSTALL_FAILURE),
+                _ if kind == Kind::Broken => Some(FAULTS.broken_update.hresult),
                 _ => {
                     stored.updates.insert(*revision, to);
                     None

@@ -1,7 +1,7 @@
 //! A host that a platform has made: it has no sshd until a script, run by an agent or by Windows Setup, has set one up.
 
 use super::windows::{Windows, split_command_line};
-use super::{Host, Shell, Wanted};
+use super::{Host, HostOptions, Shell};
 use crate::cloud::Platform;
 use crate::lab::Lab;
 use anyhow::{Result, ensure};
@@ -29,7 +29,7 @@ pub enum Medium {
         hostname: Option<String>,
         user_data: String,
     },
-    /// Its files.
+    /// A disc with these files, by their names.
     Disc(BTreeMap<String, String>),
 }
 
@@ -42,10 +42,10 @@ impl Vm {
     }
 }
 
-/// An earlier VM of the same name leaves nothing to this one.
-fn blank(lab: &Lab, name: String, hostname: String, vm: Vm) -> Result<Host> {
-    let wanted = Wanted { name, shell: Shell::Cmd, hostname: Some(hostname), quirks: vec![] };
-    let host = Host::new(lab, wanted, vm.address.octets()[3], Some(vm));
+/// Deletes what an earlier VM of the same name has left.
+fn new_host(lab: &Lab, name: String, hostname: String, vm: Vm) -> Result<Host> {
+    let options = HostOptions { name, shell: Shell::Cmd, hostname: Some(hostname), quirks: vec![] };
+    let host = Host::new(lab, options, vm.address.octets()[3], Some(vm))?;
     if host.dir.exists() {
         std::fs::remove_dir_all(&host.dir)?;
     }
@@ -53,30 +53,32 @@ fn blank(lab: &Lab, name: String, hostname: String, vm: Vm) -> Result<Host> {
 }
 
 pub fn boot(lab: &Lab, name: String, hostname: String, vm: Vm) -> Result<()> {
-    blank(lab, name, hostname, vm)?.install(lab)?.start(lab)
+    new_host(lab, name, hostname, vm)?.install(lab)?.start(lab)
 }
 
 fn elements<'a>(xml: &'a str, name: &str) -> Vec<&'a str> {
     xml.split(&format!("<{name}>")).skip(1).filter_map(|rest| rest.split('<').next()).collect()
 }
 
-/// Unless the medium names it, it gets a random name. cloudbase-init runs only user data that says what it is.
+/// The computer gets a random name unless the medium names it.
 pub fn boot_from(lab: &Lab, name: &str, vm: Vm, medium: Medium) -> Result<()> {
-    let (hostname, files): (_, Vec<_>) = match medium {
-        Medium::ConfigDrive { hostname, user_data } => (
-            hostname,
-            user_data
-                .starts_with("#ps1_sysnative\n")
-                .then_some(("script.ps1".to_string(), user_data))
-                .into_iter()
-                .collect(),
-        ),
-        Medium::Disc(files) => (
-            files.get(ANSWER_FILE).and_then(|answers| Some(elements(answers, "ComputerName").first()?.to_string())),
-            files.into_iter().map(|(file, text)| (format!("d/{file}"), text)).collect(),
-        ),
+    let mut files = Vec::new();
+    let hostname = match medium {
+        Medium::ConfigDrive { hostname, user_data } => {
+            // cloudbase-init runs only user data whose first line says what it is.
+            if user_data.starts_with("#ps1_sysnative\n") {
+                files.push(("script.ps1".to_string(), user_data));
+            }
+            hostname
+        }
+        Medium::Disc(disc) => {
+            let answers = disc.get(ANSWER_FILE).map_or("", String::as_str);
+            let hostname = elements(answers, "ComputerName").first().map(ToString::to_string);
+            files.extend(disc.into_iter().map(|(file, text)| (format!("d/{file}"), text)));
+            hostname
+        }
     };
-    let host = blank(lab, name.into(), hostname.unwrap_or(format!("WIN-{:011X}", fastrand::u32(..))), vm)?;
+    let host = new_host(lab, name.into(), hostname.unwrap_or(format!("WIN-{:011X}", fastrand::u32(..))), vm)?;
     files.iter().try_for_each(|(file, text)| lab.write(host.dir.join(file), text))?;
     host.install(lab)?.start(lab)
 }
@@ -87,7 +89,7 @@ async fn run_setup(windows: &Windows, answers: &str) -> Result<()> {
         let words = split_command_line(line);
         ensure!(words[0] == "powershell.exe", "the lab's Setup runs only powershell.exe");
         let status = windows.host.powershell(&windows.lab).env("LAB_SETUP", "1").args(&words[1..]).status().await?;
-        windows.note(format!("a command of Setup has ended: {status}"));
+        windows.log(format!("a command of Setup has ended: {status}"));
         Ok(())
     };
     for command in elements(answers, "Path") {
@@ -116,7 +118,7 @@ pub async fn run_script(windows: &Windows) -> Result<()> {
     }
     let output = host.powershell(lab).env("LAB_SETUP", "1").arg("-File").arg(script).output().await?;
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    windows.note(format!("the cloud's script has ended: {} {stderr}", output.status));
+    windows.log(format!("the cloud's script has ended: {} {stderr}", output.status));
     lab.write(
         outcome,
         json!({"code": output.status.code().unwrap_or(1), "stdout": stdout, "stderr": stderr}).to_string(),

@@ -2,11 +2,12 @@
 
 use super::acl::Acl;
 use super::administration::Settings;
+use super::faults::{FAULTS, Violation};
 use super::hns::{Endpoint, Network};
 use super::services::{Process, Service};
 use super::setup::{self, User};
 use super::tasks::{Run, Task};
-use super::{Host, Quirk, VIOLATIONS, servicing, updates};
+use super::{Host, VIOLATIONS, servicing, updates};
 use crate::lab::Lab;
 use crate::programs::Runtime;
 use anyhow::{Context, Result};
@@ -30,7 +31,7 @@ pub struct Windows {
     pub runtime: Mutex<Option<Runtime>>,
     pub network_cut: Notify,
     pub restart: Notify,
-    pub asked_about_servicing: Notify,
+    pub servicing_queried: Notify,
     stored: Mutex<Stored>,
 }
 
@@ -45,7 +46,7 @@ pub struct Stored {
     pub firewall: BTreeMap<String, Value>,
     pub networks: Vec<Network>,
     pub endpoints: Vec<Endpoint>,
-    /// Of the files and folders that icacls has been run on.
+    /// The ACLs of the files and folders that icacls has been run on.
     pub acls: BTreeMap<String, Acl>,
     /// Destinations beside the default one. A boot and a new vSwitch take them away.
     pub routes: BTreeSet<String>,
@@ -53,10 +54,10 @@ pub struct Stored {
     pub settings: Settings,
     /// What containerd has pulled, and with which login.
     pub images: BTreeMap<String, String>,
-    /// By the revision that each brings.
+    /// The updates, by the revision that each brings.
     pub updates: BTreeMap<u32, updates::Progress>,
     pub partition_gib: u64,
-    /// What it has told Compute Engine's metadata service.
+    /// What the host has told Compute Engine's metadata service.
     pub guest_attributes: BTreeMap<String, String>,
     /// Counts up for IDs and addresses, so that none comes twice.
     pub serial: u32,
@@ -65,7 +66,7 @@ pub struct Stored {
 #[derive(Default)]
 pub struct Volatile {
     pub processes: Vec<Process>,
-    /// Those that are running.
+    /// The tasks that are running.
     pub tasks: HashMap<String, Run>,
     /// Only a shim unmounts its layer, and a killed one does not.
     pub mounted_layers: HashSet<PathBuf>,
@@ -86,7 +87,7 @@ impl Windows {
             host,
             booted: Timestamp::now(),
             volatile: Mutex::new(Volatile { is_servicing: servicing::has_work(&stored), ..Default::default() }),
-            asked_about_servicing: Notify::new(),
+            servicing_queried: Notify::new(),
             runtime: Mutex::default(),
             network_cut,
             restart,
@@ -118,16 +119,16 @@ impl Windows {
         self.read(|stored| stored.features.get(name).is_some_and(|state| state == "Installed"))
     }
 
-    /// With this file in its folder, its kubelet is unhealthy until the next boot.
-    pub fn wedge(&self) -> PathBuf {
-        self.host.dir.join("wedged")
+    /// While this file exists, the host's kubelet is unhealthy.
+    pub fn wedged_file(&self) -> PathBuf {
+        self.host.dir.join(&FAULTS.files.wedged.file)
     }
 
     pub fn has_containers(&self) -> bool {
         self.has_feature(CONTAINERS)
     }
 
-    /// Only a path with a drive has a place, since a service starts in System32 and not beside its files.
+    /// Where a Windows path is in the lab. It must name its drive, since a service starts in System32 and not beside its files.
     pub fn path(&self, path: &str) -> Result<PathBuf> {
         let below = path.strip_prefix(['C', 'c']).and_then(|rest| rest.strip_prefix(':')?.strip_prefix(['\\', '/']));
         Ok(self.host.drive().join(
@@ -139,35 +140,36 @@ impl Windows {
         std::fs::read_to_string(self.path(path)?).with_context(|| format!("open {path}"))
     }
 
-    pub fn report_violation(&self, what: impl Display) {
-        if !self.volatile.lock().violations.insert(what.to_string()) {
+    pub fn report_violation(&self, violation: &Violation, subject: Option<&str>) {
+        let what = violation.describe(subject);
+        if !self.volatile.lock().violations.insert(what.clone()) {
             return;
         }
-        self.note(format!("violation: {what}"));
+        self.log(format!("violation: {what}"));
         let file = std::fs::File::options().create(true).append(true).open(self.host.dir.join(VIOLATIONS));
-        file.and_then(|mut file| writeln!(file, "{what}")).unwrap_or_else(|error| self.note(error));
+        file.and_then(|mut file| writeln!(file, "{what}")).unwrap_or_else(|error| self.log(error));
     }
 
-    pub fn note(&self, event: impl Display) {
+    pub fn log(&self, event: impl Display) {
         eprintln!("{:.3} {event}", Timestamp::now());
     }
 }
 
 fn factory_state(host: &Host) -> Stored {
     let mut stored = Stored::default();
-    host.vm.iter().for_each(|vm| setup::image_state(vm, &mut stored));
-    if host.has(Quirk::ContainersInstalled) {
-        stored.features.insert(CONTAINERS.into(), "Installed".into());
+    if let Some(vm) = &host.vm {
+        setup::image_state(vm, &mut stored);
     }
-    if host.has(Quirk::ForeignKubelet) {
-        stored
-            .services
-            .insert("kubelet".into(), Service { binary_path_name: r"C:\k\kubelet.exe".into(), ..Default::default() });
+    for feature in &host.traits.installed_features {
+        stored.features.insert(feature.clone(), "Installed".into());
+    }
+    for (name, command) in &host.traits.other_services {
+        stored.services.insert(name.clone(), Service { binary_path_name: command.clone(), ..Default::default() });
     }
     stored
 }
 
-/// By the rules of `CommandLineToArgvW`.
+/// Splits a command line by the rules of `CommandLineToArgvW`.
 pub fn split_command_line(line: &str) -> Vec<String> {
     let (mut words, mut word, mut is_quoted, mut backslashes) = (Vec::new(), None::<String>, false, 0);
     for character in line.chars().chain([' ']) {

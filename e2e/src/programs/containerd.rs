@@ -2,6 +2,7 @@
 
 use super::flags::Flags;
 use super::{Image, Log, Main, Start};
+use crate::host::faults::FAULTS;
 use crate::host::windows::Windows;
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
@@ -20,7 +21,7 @@ pub struct Runtime {
     instance: u64,
     pub version: String,
     pub pipe: String,
-    /// It finds its shim beside itself.
+    /// containerd's own folder, where it finds its shim.
     folder: String,
     root: String,
     cni_programs: String,
@@ -69,7 +70,7 @@ pub fn start(start: &mut Start) -> Result<Main> {
         sandbox_image: text(&cri["sandbox_image"], "registry.k8s.io/pause:3.8"),
         logins: cri["registry"]["configs"].clone(),
     });
-    start.log.say("containerd successfully booted");
+    start.log.write("containerd successfully booted");
     let running = Running(windows, instance);
     let main = async move {
         let _running = running;
@@ -79,7 +80,7 @@ pub fn start(start: &mut Start) -> Result<Main> {
 }
 
 impl Runtime {
-    /// Stricter than the real one, which finds out about a wrong value only when a pod starts.
+    /// Stricter than the real containerd, which finds out about a wrong value only when a pod starts.
     pub fn check_cni(&self, windows: &Windows, node_subnet: Option<&String>) -> Result<()> {
         let files =
             windows.path(&self.cni_config)?.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
@@ -96,7 +97,7 @@ impl Runtime {
         }
         for folder in [&self.cni_programs, &self.cni_config] {
             if !windows.is_out_of_users_reach(folder)? {
-                windows.report_violation(format!("any user can make SYSTEM run a CNI plugin through {folder}"));
+                windows.report_violation(&FAULTS.violations.cni_folder_open_to_users, Some(folder));
             }
         }
         if config["type"] == "calico" {
@@ -121,7 +122,7 @@ impl Runtime {
         Ok(())
     }
 
-    /// With the login that the client gives, or else with containerd's own for the registry.
+    /// Pulls with the login that the client gives, or else with containerd's own for the registry.
     pub fn pull(&self, windows: &Windows, image: &str, given: Option<&str>) -> Result<()> {
         ensure!(!image.contains("/linux/"), "no match for platform in manifest");
         let registry = image.split('/').next().unwrap_or_default();
@@ -143,17 +144,17 @@ impl Runtime {
     }
 }
 
-/// The node is Ready all the same.
+/// Reports settings under which the node is Ready, and its pods cannot be reached.
 fn report_unreachable_pods(windows: &Windows, cni: &Value) {
     let proxy = windows.read_file(r"C:\winpool\config\kube-proxy.json").ok();
     let proxy: Option<Value> = proxy.and_then(|text| serde_json::from_str(&text).ok());
     if proxy.is_some_and(|proxy| (proxy["winkernel"]["enableDSR"] == true) != (cni["loopbackDSR"] == true)) {
-        windows.report_violation("without both enableDSR and loopbackDSR, a pod cannot reach itself through a Service");
+        windows.report_violation(&FAULTS.violations.dsr_mismatch, None);
     }
     let first = cni["ipam"]["rangeStart"].as_str().and_then(|address| address.parse::<Ipv4Addr>().ok());
     for endpoint in windows.attached_endpoints() {
         if first.is_none_or(|first| endpoint.address >= first) {
-            windows.report_violation(format!("host-local can give a pod the address of {}", endpoint.name));
+            windows.report_violation(&FAULTS.violations.source_vip_in_pod_range, Some(&endpoint.name));
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use super::{Log, real};
 use crate::cluster::pki;
-use crate::host::Quirk;
 use crate::host::windows::Windows;
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::ByteString;
@@ -42,7 +41,7 @@ pub async fn connect(windows: &Windows, mut kubeconfig: Kubeconfig) -> Result<Cl
         .map(|cluster| &mut cluster.certificate_authority);
     for file in users.flat_map(|user| [&mut user.client_certificate, &mut user.client_key]).chain(authorities).flatten()
     {
-        if windows.host.has(Quirk::RealKubelet) {
+        if windows.host.traits.runs_real_kubelet {
             *file = real::on_windows(windows, file)?;
         }
         *file = windows.path(file)?.to_string_lossy().into();
@@ -50,12 +49,12 @@ pub async fn connect(windows: &Windows, mut kubeconfig: Kubeconfig) -> Result<Cl
     Ok(Client::try_from(Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)?)
 }
 
-/// Like the real programs, these ride out an API server that is down.
-pub async fn persist<T, F: Future<Output = kube::Result<T>>>(log: &Log, request: impl Fn() -> F) -> T {
+/// Retries a request until it succeeds, as the real programs do while the API server is down.
+pub async fn retry<T, F: Future<Output = kube::Result<T>>>(log: &Log, request: impl Fn() -> F) -> T {
     loop {
         match request().await {
             Ok(answer) => return answer,
-            Err(error) => log.say(error),
+            Err(error) => log.write(error),
         }
         tokio::time::sleep(RETRY * 4).await;
     }
@@ -84,13 +83,13 @@ pub async fn request(
 ) -> Result<String> {
     let (api, key, options) = (Api::<Csr>::all(client.clone()), pki::key()?, PostParams::default());
     let request = signing_request(signer, purpose, &params, &key)?;
-    let name = persist(log, || api.create(&options, &request)).await.name_any();
-    log.say(format!("Waiting for {name} to be signed by {signer}"));
-    // The real ones watch, and so know at once.
+    let name = retry(log, || api.create(&options, &request)).await.name_any();
+    log.write(format!("Waiting for {name} to be signed by {signer}"));
+    // The real programs watch, and so know at once.
     let mut pause = RETRY / 16;
     loop {
         let status =
-            persist(log, || api.get_opt(&name)).await.context("the request was deleted")?.status.unwrap_or_default();
+            retry(log, || api.get_opt(&name)).await.context("the request was deleted")?.status.unwrap_or_default();
         ensure!(status.conditions.iter().flatten().all(|condition| condition.type_ == "Approved"), "{name} was denied");
         if let Some(certificate) = status.certificate {
             return Ok(String::from_utf8(certificate.0)? + &key.serialize_pem());

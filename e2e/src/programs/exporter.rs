@@ -4,6 +4,7 @@
 use super::flags::Flags;
 use super::{Log, Main, Start};
 use crate::host::windows::Windows;
+use crate::lab::Endpoint;
 use crate::tls;
 use anyhow::{Context, Result, bail};
 use axum::http::StatusCode;
@@ -27,12 +28,11 @@ pub fn start(start: &mut Start) -> Result<Main> {
     let (certificate, key) = (file("cert_file")?, file("key_file")?);
     tls::acceptor(&certificate, &key).context("failed to load X509KeyPair")?;
 
-    let socket = std::net::TcpListener::bind(
-        windows.lab.address(crate::lab::Endpoint::new(windows.host.address.octets()[3], port)),
-    )?;
+    let address = windows.lab.address(Endpoint::new(windows.host.address.octets()[3], port));
+    let socket = std::net::TcpListener::bind(address)?;
     socket.set_nonblocking(true)?;
     let listener = tls::Listener { socket: TcpListener::from_std(socket)?, certificate, key };
-    start.log.say(format!("Listening on :{port}"));
+    start.log.write(format!("Listening on :{port}"));
     let metrics = async move || {
         let admits = |rule: &Value| rule["Protocol"] == "TCP" && rule["LocalPort"] == json!([port.to_string()]);
         let is_open = windows.read(|stored| stored.firewall.values().any(admits));

@@ -1,6 +1,6 @@
 //! flanneld, with the VXLAN backend.
 
-use super::credentials::{self, RETRY, persist};
+use super::credentials::{self, RETRY, retry};
 use super::flags::Flags;
 use super::{Main, Start, variable};
 use anyhow::{Context, Result, ensure};
@@ -28,9 +28,9 @@ pub fn start(start: &Start) -> Result<Main> {
     let kubeconfig = credentials::read_kubeconfig(&windows, &flags.required("kubeconfig-file")?)?;
     let running = async move {
         let (nodes, all) = (Api::<Node>::all(credentials::connect(&windows, kubeconfig).await?), ListParams::default());
-        persist(&log, || nodes.list(&all)).await;
+        retry(&log, || nodes.list(&all)).await;
         let subnet = loop {
-            match persist(&log, || nodes.get(&name)).await.spec.and_then(|spec| spec.pod_cidr) {
+            match retry(&log, || nodes.get(&name)).await.spec.and_then(|spec| spec.pod_cidr) {
                 Some(subnet) => break subnet.parse()?,
                 None => tokio::time::sleep(RETRY).await,
             }

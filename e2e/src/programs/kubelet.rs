@@ -1,9 +1,10 @@
 //! The kubelet: the real TLS bootstrap, registration and status.
 
-use super::credentials::{self, persist};
+use super::credentials::{self, retry};
 use super::flags::Flags;
 use super::{Fault, Image, Log, Main, Start, pods};
 use crate::cluster::{ccm, ovn, pki};
+use crate::host::faults::FAULTS;
 use crate::host::windows::Windows;
 use crate::host::{MEMORY_BYTES, PROCESSORS, updates};
 use anyhow::{Context, Result, bail, ensure};
@@ -35,9 +36,9 @@ const VALUED: [&str; 14] = [
 ];
 /// Before this minor, `enforceNodeAllocatable` must be empty.
 const TAKES_NONE_FROM: u32 = 31;
-/// The real one looks at its status, and renews its Lease, every ten seconds.
+/// The real kubelet looks at its status, and renews its Lease, every ten seconds.
 const TICK: Duration = Duration::from_secs(1);
-/// Until it is first Ready, the real one checks itself this often.
+/// Until it is first Ready, the real kubelet checks itself this often.
 const STARTING_TICK: Duration = Duration::from_millis(100);
 
 struct Kubelet {
@@ -51,14 +52,9 @@ struct Kubelet {
 }
 
 pub fn start(start: &Start) -> Result<Main> {
-    ensure!(
-        start.image.fault != Some(Fault::Crashes),
-        "panic: runtime error: invalid memory address or nil pointer dereference"
-    );
-    let (windows, flags) = (
-        &start.windows,
-        Flags::parse(&start.words, &VALUED, &["windows-service"])?.under_service_manager("windows-service")?,
-    );
+    ensure!(start.image.fault != Some(Fault::Crashes), "{}", FAULTS.kubelet_crash.message);
+    let windows = &start.windows;
+    let flags = Flags::parse(&start.words, &VALUED, &["windows-service"])?.under_service_manager("windows-service")?;
     let config: Value = serde_saphyr::from_str(&windows.read_file(&flags.required("config")?)?)?;
     ensure!(
         config["kind"] == "KubeletConfiguration" && config["apiVersion"] == "kubelet.config.k8s.io/v1beta1",
@@ -105,7 +101,7 @@ pub fn start(start: &Start) -> Result<Main> {
 
 impl Kubelet {
     async fn run(self) -> Result<()> {
-        self.log.say(format!("Kubelet version {}", self.version));
+        self.log.write(format!("Kubelet version {}", self.version));
         let root = self.flags.get("root-dir").unwrap_or(r"C:\var\lib\kubelet");
         let client = self.bootstrap().await?;
         let nodes = Api::<Node>::all(client.clone());
@@ -120,7 +116,7 @@ impl Kubelet {
         .map(drop)
     }
 
-    /// It then leaves its Node's addresses, and its first taint, to the cloud controller manager.
+    /// With a cloud, the kubelet leaves its Node's addresses, and its first taint, to the cloud controller manager.
     fn has_cloud(&self) -> bool {
         self.flags.get("cloud-provider") == Some("external")
     }
@@ -154,7 +150,7 @@ impl Kubelet {
         credentials::connect(windows, credentials::read_kubeconfig(windows, &own)?).await
     }
 
-    /// Only once: a Node that is deleted later stays deleted until the next start.
+    /// Registers only once, so a Node that is deleted later stays deleted until the next start.
     async fn register(&self, nodes: &Api<Node>) -> Result<()> {
         let mut labels = json!({
             "kubernetes.io/os": "windows", "kubernetes.io/arch": "amd64", "kubernetes.io/hostname": self.name,
@@ -184,7 +180,7 @@ impl Kubelet {
             Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
             created => created.map(drop),
         };
-        persist(&self.log, create).await;
+        retry(&self.log, create).await;
         Ok(())
     }
 
@@ -193,16 +189,16 @@ impl Kubelet {
         let message = fault.unwrap_or("kubelet is posting ready status");
         let now = format!("{:.0}", jiff::Timestamp::now());
         let pods = self.config["maxPods"].as_u64().unwrap_or(110).to_string();
-        let less = |kinds: &[&str], name: &str, whole: i64| {
+        let unreserved = |kinds: &[&str], name: &str, whole: i64| {
             let reserved =
                 kinds.iter().filter_map(|kind| self.config[kind][name].as_str()).map(winpool_api::automation::amount);
             format!("{}m", whole * 1000 - reserved.sum::<i64>())
         };
-        let room = |kinds| json!({"cpu": less(kinds, "cpu", PROCESSORS), "memory": less(kinds, "memory", MEMORY_BYTES), "pods": pods});
+        let resources = |kinds| json!({"cpu": unreserved(kinds, "cpu", PROCESSORS), "memory": unreserved(kinds, "memory", MEMORY_BYTES), "pods": pods});
         let runtime = self.windows.runtime.lock().as_ref().map(|runtime| format!("containerd://{}", runtime.version));
         let mut status = json!({
-            "capacity": room(&[]),
-            "allocatable": room(&["systemReserved", "kubeReserved"]),
+            "capacity": resources(&[]),
+            "allocatable": resources(&["systemReserved", "kubeReserved"]),
             "conditions": [{"type": "Ready", "status": holds, "reason": reason, "message": message, "lastHeartbeatTime": now, "lastTransitionTime": now}],
             "nodeInfo": {
                 "kubeletVersion": self.version, "operatingSystem": "windows", "architecture": "amd64",
@@ -219,7 +215,8 @@ impl Kubelet {
     }
 
     fn check_health(&self, node: &Node) -> Result<()> {
-        ensure!(self.fault != Some(Fault::NeverReady) && !self.windows.wedge().exists(), "PLEG is not healthy");
+        let is_unhealthy = self.fault == Some(Fault::NeverReady) || self.windows.wedged_file().exists();
+        ensure!(!is_unhealthy, "{}", FAULTS.kubelet_not_ready.message);
         let Some(runtime) = self.windows.runtime.lock().clone() else { bail!("container runtime is down") };
         let subnet = node.annotations().get(ovn::SUBNET).or(node.spec.as_ref().and_then(|spec| spec.pod_cidr.as_ref()));
         runtime.check_cni(&self.windows, subnet).context("container runtime network not ready")
@@ -229,18 +226,15 @@ impl Kubelet {
     async fn report(&self, nodes: &Api<Node>) -> Result<()> {
         let (options, mut has_posted, mut was_ready) = (PatchParams::default(), false, false);
         loop {
-            let node = persist(&self.log, || nodes.get(&self.name)).await;
+            let node = retry(&self.log, || nodes.get(&self.name)).await;
             let find_fault = || self.check_health(&node).err().map(|error| format!("{error:#}"));
             let fault = find_fault();
             was_ready |= fault.is_none();
             let status = self.status(fault.as_deref());
-            if !has_posted
-                || json!(node.status)["conditions"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .all(|told| told["message"] != status["conditions"][0]["message"])
-            {
+            let stored = json!(node.status);
+            let mut conditions = stored["conditions"].as_array().into_iter().flatten();
+            let is_current = conditions.any(|condition| condition["message"] == status["conditions"][0]["message"]);
+            if !has_posted || !is_current {
                 has_posted = nodes
                     .patch_status(&self.name, &options, &Patch::Strategic(json!({"status": status})))
                     .await
@@ -263,7 +257,7 @@ impl Kubelet {
             let lease = Patch::Apply(
                 json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.name}, "spec": spec}),
             );
-            persist(&self.log, || leases.patch(&self.name, &options, &lease)).await;
+            retry(&self.log, || leases.patch(&self.name, &options, &lease)).await;
             tokio::time::sleep(TICK * 2).await;
         }
     }
@@ -273,7 +267,7 @@ impl Kubelet {
         if self.config["serverTLSBootstrap"] == true && !file.exists() {
             let nodes = Api::<Node>::all(client.clone());
             let addresses = loop {
-                match persist(&self.log, || nodes.get(&self.name)).await.status.and_then(|status| status.addresses) {
+                match retry(&self.log, || nodes.get(&self.name)).await.status.and_then(|status| status.addresses) {
                     Some(addresses) => break addresses,
                     None => tokio::time::sleep(TICK).await,
                 }

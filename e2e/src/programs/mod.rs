@@ -18,7 +18,6 @@ pub use containerd::Runtime;
 pub use credentials::signing_request;
 pub use tools::start_process;
 
-use crate::host::Quirk;
 use crate::host::windows::{Windows, split_command_line};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -41,7 +40,7 @@ pub struct Image {
     pub fault: Option<Fault>,
 }
 
-/// Its first line.
+/// The first line of a stand-in `.exe`.
 #[derive(Deserialize)]
 struct Header {
     image: Image,
@@ -68,7 +67,7 @@ impl Image {
         bytes
     }
 
-    /// Padded with noise, which is the same for the same image and size.
+    /// The image padded with noise, which is the same for the same image and size.
     pub fn incompressible(&self, size: usize) -> Vec<u8> {
         let (header, mut bytes) = (self.header(size), vec![0; size]);
         fastrand::Rng::with_seed(BuildHasherDefault::<DefaultHasher>::default().hash_one(&header)).fill(&mut bytes);
@@ -104,7 +103,7 @@ impl Log {
         Ok(Self(path.map(open).transpose()?.map(Arc::new)))
     }
 
-    fn say(&self, line: impl Display) {
+    fn write(&self, line: impl Display) {
         // A full disk is not what the lab is about.
         let _ = self.0.as_deref().map(|mut file| writeln!(file, "{:.3} {line}", jiff::Timestamp::now()));
     }
@@ -118,7 +117,7 @@ struct Start {
     image: Image,
     path: String,
     words: Vec<String>,
-    /// As NAME=VALUE.
+    /// The environment, as NAME=VALUE.
     variables: Vec<String>,
     log: Log,
 }
@@ -138,7 +137,7 @@ pub fn launch(windows: &Arc<Windows>, command_line: &str, variables: Vec<String>
     let (path, image) = loop {
         ensure!(!words.is_empty(), "no program is named");
         let path = words.remove(0);
-        let image = Image::load(windows, &path).inspect_err(|error| log.say(format!("{error:#}")))?;
+        let image = Image::load(windows, &path).inspect_err(|error| log.write(format!("{error:#}")))?;
         programs.push(path.clone());
         if image.program != "kube-log-runner" {
             break (path, image);
@@ -151,8 +150,8 @@ pub fn launch(windows: &Arc<Windows>, command_line: &str, variables: Vec<String>
     };
     let mut start = Start { windows: windows.clone(), image, path, words, variables, log };
     let main = match start.image.program.as_str() {
-        "containerd" if windows.host.has(Quirk::RealKubelet) => real::containerd(&mut start),
-        "kubelet" if windows.host.has(Quirk::RealKubelet) => real::kubelet(&start),
+        "containerd" if windows.host.traits.runs_real_kubelet => real::containerd(&mut start),
+        "kubelet" if windows.host.traits.runs_real_kubelet => real::kubelet(&start),
         "containerd" => containerd::start(&mut start),
         "kubelet" => kubelet::start(&start),
         "hybrid-overlay-node" => overlay::start(&mut start),
@@ -165,10 +164,10 @@ pub fn launch(windows: &Arc<Windows>, command_line: &str, variables: Vec<String>
     };
     let log = start.log;
     let main = main
-        .inspect_err(|error| log.say(format!("{error:#}")))
+        .inspect_err(|error| log.write(format!("{error:#}")))
         .map_err(|_| anyhow::anyhow!("The process terminated unexpectedly"))?;
     Ok(Launch {
         programs,
-        main: main.map(move |ended| ended.unwrap_or_else(|error| log.say(format!("{error:#}")))).boxed(),
+        main: main.map(move |ended| ended.unwrap_or_else(|error| log.write(format!("{error:#}")))).boxed(),
     })
 }

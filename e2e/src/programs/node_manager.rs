@@ -18,12 +18,12 @@ pub fn start(start: &Start) -> Result<Main> {
     let own = ListParams::default().fields(&format!("metadata.name={}", flags.required("node-name")?));
     let running = async move {
         // What the metadata service would tell it.
-        let vm = cloud::vms(&windows.lab)?.into_iter().find(|vm| vm.name == windows.host.wanted.name);
+        let vm = cloud::vms(&windows.lab)?.into_iter().find(|vm| vm.name == windows.host.options.name);
         let (vm, nodes) =
             (vm.context("no metadata")?, Api::<Node>::all(credentials::connect(&windows, kubeconfig).await?));
         loop {
-            for node in credentials::persist(&log, || nodes.list(&own)).await {
-                ccm::initialise(&nodes, &node, &vm).await.unwrap_or_else(|error| log.say(error));
+            for node in credentials::retry(&log, || nodes.list(&own)).await {
+                ccm::initialise(&nodes, &node, &vm).await.unwrap_or_else(|error| log.write(error));
             }
             tokio::time::sleep(credentials::RETRY * 4).await;
         }

@@ -1,6 +1,6 @@
 //! OVN-Kubernetes' hybrid-overlay-node.
 
-use super::credentials::{self, RETRY, persist};
+use super::credentials::{self, RETRY, retry};
 use super::flags::Flags;
 use super::{Log, Main, Start};
 use crate::cluster::{ovn, pki};
@@ -31,7 +31,7 @@ const NETWORK: &str = "OVNKubernetesHybridOverlayNetwork";
 pub fn start(start: &mut Start) -> Result<Main> {
     let flags = Flags::parse(&start.words, &VALUED, &["windows-service"])?.under_service_manager("windows-service")?;
     start.log = Log::open(&start.windows, flags.get("logfile"))?;
-    // The real one would start, and the two would undo each other's work.
+    // The real program would start, and the two would undo each other's work.
     ensure!(!start.windows.is_running(OVERLAY), "another copy is still programming HNS");
     Ok(run(start.windows.clone(), start.log.clone(), flags).boxed())
 }
@@ -54,8 +54,7 @@ async fn run(windows: Arc<Windows>, log: Log, flags: Flags) -> Result<()> {
 
     let nodes = Api::<Node>::all(client);
     let subnet = loop {
-        let node =
-            persist(&log, || nodes.get_opt(&name)).await.with_context(|| format!("nodes \"{name}\" not found"))?;
+        let node = retry(&log, || nodes.get_opt(&name)).await.with_context(|| format!("nodes \"{name}\" not found"))?;
         if let Some(subnet) = node.annotations().get(ovn::SUBNET) {
             break subnet.parse()?;
         }
@@ -74,7 +73,7 @@ async fn run(windows: Arc<Windows>, log: Log, flags: Flags) -> Result<()> {
     }
     let gateway = json!({"metadata": {"annotations": {"k8s.ovn.org/hybrid-overlay-distributed-router-gateway-mac": "00:15:5d:ff:ff:fe"}}});
     let (options, gateway) = (PatchParams::default(), Patch::Merge(gateway));
-    persist(&log, || nodes.patch_status(&name, &options, &gateway)).await;
-    log.say(format!("The overlay is up on {subnet}"));
+    retry(&log, || nodes.patch_status(&name, &options, &gateway)).await;
+    log.write(format!("The overlay is up on {subnet}"));
     std::future::pending().await
 }

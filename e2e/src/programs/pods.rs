@@ -16,7 +16,7 @@ pub async fn run(windows: &Windows, client: &Client, node: &str, root: &str) -> 
     while let Some(change) = changes.next().await {
         let Ok(pod) = change else { continue };
         if let Err(error) = sync(windows, client, &pod, root).await {
-            windows.note(format!("the pod {} failed: {error:#}", pod.name_any()));
+            windows.log(format!("the pod {} failed: {error:#}", pod.name_any()));
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 use super::flags::Flags;
 use super::{Main, Start, credentials};
+use crate::host::faults::FAULTS;
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use ipnet::Ipv4Net;
@@ -28,7 +29,7 @@ pub fn start(start: &Start) -> Result<Main> {
     ensure!(has_dsr || config["winkernel"]["enableDSR"] != true, "WinDSR feature gate not enabled");
 
     let network = windows.network(text("/winkernel/networkName")?).context("could not find HNS network")?;
-    // The real one would start, and every Service would then fail.
+    // The real kube-proxy would start, and every Service would then fail.
     let vip = text("/winkernel/sourceVip").unwrap_or_default().to_string();
     let (endpoints, is_router) = windows.read(|stored| (stored.endpoints.clone(), stored.settings.is_router));
     let is_reserved = endpoints.iter().any(|endpoint| {
@@ -39,20 +40,18 @@ pub fn start(start: &Start) -> Result<Main> {
     // A routed network is no overlay, and needs none.
     ensure!(is_reserved || (vip.is_empty() && is_router), "the source VIP {vip} is no host endpoint of the network");
     if windows.attached_endpoints().iter().any(|endpoint| endpoint.registers_in_dns) {
-        windows.report_violation("the source VIP's adapter registers a pod address under the host's DNS name");
+        windows.report_violation(&FAULTS.violations.source_vip_in_dns, None);
     }
 
-    let (name, kubeconfig) = (
-        text("/hostnameOverride")?.to_string(),
-        credentials::read_kubeconfig(&windows, text("/clientConnection/kubeconfig")?)?,
-    );
+    let name = text("/hostnameOverride")?.to_string();
+    let kubeconfig = credentials::read_kubeconfig(&windows, text("/clientConnection/kubeconfig")?)?;
     let running = async move {
         let client = credentials::connect(&windows, kubeconfig).await?;
         let (nodes, slices, all) =
             (Api::<Node>::all(client.clone()), Api::<EndpointSlice>::all(client), ListParams::default());
-        credentials::persist(&log, || slices.list(&all)).await;
-        credentials::persist(&log, || nodes.get(&name)).await;
-        log.say(format!("Proxying with source VIP {vip}"));
+        credentials::retry(&log, || slices.list(&all)).await;
+        credentials::retry(&log, || nodes.get(&name)).await;
+        log.write(format!("Proxying with source VIP {vip}"));
         std::future::pending().await
     };
     Ok(running.boxed())

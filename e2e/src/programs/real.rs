@@ -27,7 +27,7 @@ pub(super) fn containerd(start: &mut Start) -> Result<Main> {
     translate_all(&mut config);
     config["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["snapshotter"] = "native".into();
     let words = [
-        format!("--config={}", hand_over(&start.windows, "containerd.toml", toml::to_string(&config)?)?),
+        format!("--config={}", write_to_sandbox(&start.windows, "containerd.toml", toml::to_string(&config)?)?),
         format!("--log-level={}", flags.required("log-level")?),
     ];
     Ok(run(sandbox(start, "usr/bin/containerd", &words)?).boxed())
@@ -40,7 +40,7 @@ pub(super) fn kubelet(start: &Start) -> Result<Main> {
             Some((flag @ ("--config" | "--bootstrap-kubeconfig"), path)) if windows.path(path)?.exists() => {
                 let mut document = serde_json::from_str(&windows.read_file(path)?)?;
                 translate_all(&mut document);
-                format!("{flag}={}", hand_over(windows, &flag[2..], document.to_string())?)
+                format!("{flag}={}", write_to_sandbox(windows, &flag[2..], document.to_string())?)
             }
             Some((flag, value)) => format!("{flag}={}", translate(value)),
             None => word.clone(),
@@ -72,7 +72,7 @@ fn translate_all(value: &mut Value) {
     }
 }
 
-/// The way back, for a path that the kubelet has put into its kubeconfig, and for the link that is there.
+/// Translates a path from the kubelet's kubeconfig back to Windows' form, and follows the link that is there.
 pub fn on_windows(windows: &Windows, path: &str) -> Result<String> {
     if !path.starts_with('/') {
         return Ok(path.into());
@@ -82,7 +82,7 @@ pub fn on_windows(windows: &Windows, path: &str) -> Result<String> {
 }
 
 /// Returns the file's path in the sandbox.
-fn hand_over(windows: &Windows, name: &str, text: String) -> Result<String> {
+fn write_to_sandbox(windows: &Windows, name: &str, text: String) -> Result<String> {
     windows.lab.write(windows.host.dir.join(RUN).join(name), text)?;
     Ok(format!("/run/{name}"))
 }

@@ -12,7 +12,7 @@ pub fn csi_proxy(start: &mut Start) -> Result<Main> {
     let flags = Flags::parse(&start.words, &["log_file"], &["logtostderr", "windows-service"])?
         .under_service_manager("windows-service")?;
     start.log = Log::open(&start.windows, flags.get("log_file").filter(|_| flags.get("logtostderr") == Some("false")))?;
-    start.log.say("Starting CSI-Proxy Server");
+    start.log.write("Starting CSI-Proxy Server");
     Ok(std::future::pending().boxed())
 }
 

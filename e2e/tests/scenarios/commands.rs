@@ -91,6 +91,7 @@ fn logs(lab: &Lab) {
     lab.apply_pool(json!({"replicas": 1, "version": "4.20.1"}));
     until(true, || lab.read("hosts/node/c/var/log/kubelet/kubelet.log").contains("panic"));
     expect(lab, "logs node", 0, &["==> containerd <==", "==> kubelet <==", "panic: runtime error"]);
+    expect(lab, "logs node winpool", 0, &["Beginning trial 1", "Starting the service kubelet."]);
     expect(lab, "status", 1, &["win Not ready", "Joining"]);
     expect(lab, "verify win", 1, &["has no node"]);
 
@@ -165,6 +166,7 @@ fn gather(lab: &Lab) {
         "kubeletVersion: v1.33.4",
         "infraID",
         "1/1 ready",
+        "Committing revision",
         "reportingComponent",
     ] {
         assert!(all.contains(kept), "{kept}");

@@ -232,6 +232,7 @@ fn no_secret_shows(lab: &Lab) {
     for (source, text, expected_content) in [
         ("the archive", finish(tar, b"").unwrap(), "leaked REDACTED"),
         ("the log", lab.read("controller.log"), "called a host"),
+        ("the host script's log", lab.read("hosts/node/c/winpool/winpool.log"), "Joining the domain"),
         ("the metrics", crate::support::http(&lab.controller_address(), "/metrics"), "winpool_"),
         ("a status", management.get("wnp,wm,wh -A", "{.items[*].status}"), "InvalidSecret"),
         ("a machine or a host", management.run("get wm,wh -A -o json"), "providerID"),

@@ -49,8 +49,13 @@ pub fn a_host_rebooted_with_the_controller_down_makes_its_source_vip_again(lab: 
     let changes =
         || (lab.read("logs/host-1.log").matches("\"call\"").count(), config.metadata().unwrap().modified().unwrap());
     let (before, intact) = (changes(), fs::read(&config).unwrap());
+    let steps = lab.read("hosts/host-1/c/winpool/winpool.log");
     converge();
     assert_eq!(changes(), before, "a second pass changes and compiles nothing");
+    assert!(steps.contains("Creating the HNS endpoint"), "{steps}");
+    for log in ["winpool/winpool.log", "var/log/winpool/winpool.log"] {
+        assert_eq!(lab.read(&format!("hosts/host-1/c/{log}")), steps, "a pass at rest logs nothing");
+    }
     fs::write(&config, "drifted").unwrap();
     converge();
     assert_eq!(fs::read(&config).unwrap(), intact);

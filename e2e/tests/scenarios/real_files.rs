@@ -174,19 +174,20 @@ fn awkward_text_and_names_reach_the_disk_as_they_are(wine: &Wine) {
 }
 
 fn a_held_file_stays_whole_and_no_copy_of_its_secret_is_left(wine: &Wine, neighbour: &mut Neighbour) {
-    let (live, mut tune, mut cluster) = (r"C:\winpool\live.json", own_call(wine, Verb::SyncConfig, 2), cluster());
+    let (live, mut sync_config, mut cluster) =
+        (r"C:\winpool\live.json", own_call(wine, Verb::SyncConfig, 2), cluster());
     cluster.registries.logins.0.insert("registry.example.com".into(), "bmV3OmxvZ2lu".into());
     let (before, live_config) = (wine.read(live), LiveConfig::new(&cluster, &Default::default()));
-    tune.set_live_config(&live_config);
+    sync_config.set_live_config(&live_config);
     neighbour.hold("Read", "Read", live);
-    let Reply { error, report } = wine.call(&tune, &[]);
+    let Reply { error, report } = wine.call(&sync_config, &[]);
     assert!(error.as_ref().is_some_and(|error| error.message.contains("used by another process")), "{error:?}");
     assert_ne!(report.unwrap().install.unwrap().live, Some(live_config.host_requirements.live.clone()));
     assert_eq!(wine.read(live), before);
     assert!(!wine.path(&format!("{live}.partial")).exists());
 
     neighbour.let_go();
-    assert_eq!(installed(wine.call(&tune, &[])).live, Some(live_config.host_requirements.live));
+    assert_eq!(installed(wine.call(&sync_config, &[])).live, Some(live_config.host_requirements.live));
     assert!(wine.read(live).contains("bmV3OmxvZ2lu"));
 }
 
@@ -210,7 +211,12 @@ fn a_log_is_read_while_its_service_writes_it(wine: &Wine, neighbour: &mut Neighb
     neighbour.hold("Write", "Read", log);
     wine.write(&format!(r"{HOME}\{}", logs::script_path(&folder)), logs::SCRIPT);
     let output = wine.start(HOME, &logs::command(&folder, logs::Scope::Services)).wait_with_output().unwrap();
-    assert_eq!(logs::parse(&output.stdout, &output.stderr), Ok(vec![logs::Log::new("kubelet", AWKWARD.as_bytes())]));
+    let [steps, kubelet] = &logs::parse(&output.stdout, &output.stderr).unwrap()[..] else { panic!("{output:?}") };
+    assert_eq!(*kubelet, logs::Log::new("kubelet", AWKWARD.as_bytes()));
+    assert_eq!(steps.name, "winpool");
+    for step in ["Running the script aux.", "Committing revision", "The call sync-config failed"] {
+        assert!(steps.text.contains(step), "{step}: {}", steps.text);
+    }
     neighbour.let_go();
 }
 

@@ -8,8 +8,10 @@ use winpool_samples::{AWKWARD, Rng, text, word};
 /// Runs after the script's functions for files, in a folder that has these files.
 fn run(script: &str, files: &[(&str, String)]) -> String {
     let folder = tempfile::tempdir().unwrap();
-    let script =
-        format!("$ErrorActionPreference = 'Stop'\n{}\n{script}", include_str!("../../../windows/powershell/lib/files.ps1"));
+    let script = format!(
+        "$ErrorActionPreference = 'Stop'\n{}\n{script}",
+        include_str!("../../../windows/powershell/lib/files.ps1")
+    );
     for (name, text) in files.iter().chain([&("test.ps1", script)]) {
         std::fs::write(folder.path().join(name), text).unwrap();
     }

@@ -13,7 +13,7 @@ mod upgrade;
 use super::Options;
 use super::table::{Figures, profile, rounded};
 use super::temporary_lab::TemporaryLab;
-use crate::host::{self, Host, Quirk, Shell};
+use crate::host::{self, Host, Shell};
 use crate::lab::{self, Lab};
 use crate::process;
 use anyhow::Result;
@@ -70,16 +70,16 @@ pub fn measure(runtime: &Runtime, options: &Options, figures: &mut Figures) -> R
 fn ratio_to_sftp(bench: &Bench, host: &Host, address: SocketAddr, join: &join::Join) -> Result<f64> {
     let (ours, theirs) = (join.upload_seconds, sftp::seconds(bench, host, address)?);
     let details = json!({"our_seconds": rounded(ours), "sftp_seconds": rounded(theirs)});
-    profile(&format!("an upload to the {} host", host.wanted.name), details);
+    profile(&format!("an upload to the {} host", host.options.name), details);
     Ok(ours / theirs)
 }
 
 impl Bench<'_> {
     /// The host has the Containers feature, and so needs no reboot. Its SFTP server is the old one, for every client.
     fn start_host(&self, name: &str) -> Result<(Host, Value)> {
-        let quirks = vec![Quirk::ContainersInstalled];
+        let quirks = vec!["containers-installed".into()];
         let object =
-            host::add(self.lab, host::Wanted { name: name.into(), shell: Shell::Cmd, hostname: None, quirks })?;
+            host::add(self.lab, host::HostOptions { name: name.into(), shell: Shell::Cmd, hostname: None, quirks })?;
         Ok((Host::open(self.lab, name)?, object))
     }
 
@@ -89,7 +89,7 @@ impl Bench<'_> {
         self.lab.apply("management", &[object])?;
         let available = r#"--output=jsonpath={.status.conditions[?(@.type=="Available")].status}"#;
         lab::wait_for("the host to be inspected", || {
-            Ok(self.lab.kubectl("management", &["get", "windowshost", &host.wanted.name, available], "")? == "True")
+            Ok(self.lab.kubectl("management", &["get", "windowshost", &host.options.name, available], "")? == "True")
         })
     }
 }

@@ -1,4 +1,5 @@
 //! A node's logs from its kubelet, which serves `C:\var\log` through the API server.
+//! The host script keeps a copy of its step log there too.
 
 use anyhow::{Context, Result};
 use futures::AsyncReadExt;
@@ -52,13 +53,14 @@ mod tests {
     #[tokio::test]
     async fn each_folders_log_is_read_from_its_end() {
         let root = "/api/v1/nodes/a/proxy/logs/";
-        let links = ["kubelet/", &format!("{root}containerd/"), "pods/", "../", "other.log"];
+        let links = ["kubelet/", "winpool/", &format!("{root}containerd/"), "pods/", "../", "other.log"];
         let listing = format!("<pre>\n{}</pre>\n", links.map(|to| format!("<a href=\"{to}\">{to}</a>\n")).concat());
         let echo = async |headers: HeaderMap| (StatusCode::PARTIAL_CONTENT, headers[RANGE].as_bytes().to_vec());
         let whole = format!("{}\r\nlast\r\n", "x".repeat(MAX_LOG_BYTES));
         let server = Router::new()
             .route(root, get(async || listing))
             .route(&format!("{root}kubelet/kubelet.log"), get(echo))
+            .route(&format!("{root}winpool/winpool.log"), get(async || "a step"))
             .route(&format!("{root}containerd/containerd.log"), get(async || whole));
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
@@ -67,7 +69,7 @@ mod tests {
         let client = Client::try_from(config).unwrap();
         assert_eq!(
             logs(&client, "a").await.unwrap(),
-            [Log::new("kubelet", b"bytes=-1048576"), Log::new("containerd", b"last\n")]
+            [Log::new("kubelet", b"bytes=-1048576"), Log::new("winpool", b"a step"), Log::new("containerd", b"last\n")]
         );
         assert!(logs(&client, "b").await.unwrap_err().to_string().contains("no such Node"));
     }

@@ -19,11 +19,12 @@ use winpool_windows::logs::{Log, Scope};
 #[derive(Args)]
 #[command(after_help = "Examples:
   winpool -n clusters logs win-b2k7x
-  winpool -n clusters logs host-1 kubelet --tail -1")]
+  winpool -n clusters logs host-1 kubelet --tail -1
+  winpool -n clusters logs host-1 winpool")]
 pub struct Options {
     /// A WindowsMachine, or its Node, host or instance.
     machine: String,
-    /// Such as kubelet or containerd. Default: all.
+    /// Such as kubelet, containerd, or winpool for the steps of winpool's own script. Default: all.
     #[arg(value_name = "SERVICE")]
     services: Vec<String>,
     /// How many lines of each log. -1 is its last MiB.
@@ -77,7 +78,7 @@ fn find<'a>(machines: &'a [WindowsMachine], name: &str, namespace: &str) -> Resu
 
 fn choose<'a>(logs: &'a [Log], services: &[String], tail: usize) -> Result<BTreeMap<&'a str, Vec<&'a str>>> {
     if logs.is_empty() {
-        bail!("no service has written a log on this host yet: winpool status says what it waits for");
+        bail!("nothing has written a log on this host yet: winpool status says what it waits for");
     }
     let is = |log: &Log, service: &String| log.name.eq_ignore_ascii_case(service);
     if let Some(unknown) = services.iter().find(|service| !logs.iter().any(|log| is(log, service))) {

@@ -1,0 +1,590 @@
+# Where each behaviour of the Windows stand-in comes from. The tests in src/host/sources.rs fail for a command, a file, or a
+# function that refuses something, unless it is listed here.
+#
+# A source is a GitHub repository and a path in it, or a URL. It is `unconfirmed` if no upstream text is known, and real Windows
+# should be asked about those first. A source vouches for the behaviour, and not for an error's wording or for a duration.
+# Kubernetes' files were read in OpenShift's copy of them.
+# `in` names the functions that model a behaviour, and `plumbing` those that only serve the lab.
+
+# The parameters and results of each command. A folder has a page NAME.md for each name.
+commands:
+- source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Management/
+  names: [Add-Computer, Remove-Computer, Restart-Computer, Get-Service, New-Service, Set-Service, Start-Service,
+    Stop-Service, Restart-Service, Start-Process, Stop-Process, Get-ItemProperty, New-ItemProperty, Remove-ItemProperty,
+    Copy-Item, Move-Item, Remove-Item, Test-Path]
+- source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Utility/
+  names: [Add-Type, ConvertTo-Json, Invoke-RestMethod, New-Object]
+- source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Security/
+  names: [Get-Acl]
+- source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.LocalAccounts/
+  names: [Get-LocalUser, New-LocalUser, Set-LocalUser, Enable-LocalUser, Add-LocalGroupMember]
+- source: MicrosoftDocs/PowerShell-Docs reference/5.1/CimCmdlets/
+  names: [Get-CimInstance, Invoke-CimMethod]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/Defender/
+  names: [Get-MpPreference, Add-MpPreference, Remove-MpPreference]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/DISM/
+  names: [Add-WindowsCapability]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/DnsClient/
+  names: [Get-DnsClient, Set-DnsClient]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/NetConnection/
+  names: [Get-NetConnectionProfile]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/NetSecurity/
+  names: [Get-NetFirewallRule, New-NetFirewallRule, Remove-NetFirewallRule, Get-NetFirewallProfile,
+    Get-NetFirewallAddressFilter, Get-NetFirewallApplicationFilter, Get-NetFirewallPortFilter, Get-NetFirewallServiceFilter]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/NetTCPIP/
+  names: [Get-NetIPAddress, New-NetIPAddress, Remove-NetIPAddress, Get-NetIPInterface, Set-NetIPInterface, Get-NetRoute,
+    New-NetRoute, Get-NetTCPConnection]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/RemoteAccess/
+  names: [Get-RemoteAccess, Install-RemoteAccess, Uninstall-RemoteAccess, Get-BgpRouter, Remove-BgpRouter]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/ScheduledTasks/
+  names: [New-ScheduledTaskAction, New-ScheduledTaskTrigger, New-ScheduledTaskPrincipal, New-ScheduledTaskSettingsSet,
+    Register-ScheduledTask, Unregister-ScheduledTask, Get-ScheduledTask, Start-ScheduledTask, Stop-ScheduledTask]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/ServerManager/
+  names: [Get-WindowsFeature, Install-WindowsFeature]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/Storage/
+  names: [Get-Disk, Get-Partition, Get-PartitionSupportedSize, Resize-Partition, Write-VolumeCache]
+- source: MicrosoftDocs/windows-powershell-docs docset/winserver2025-ps/HostNetworkingService/
+  names: [Get-HnsEndpoint, Get-HnsNetwork, Remove-HnsNetwork]
+- source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/windows-commands/certutil.md
+  names: [certutil.exe]
+- source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/windows-commands/icacls.md
+  names: [icacls.exe]
+- source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/windows-commands/reg-add.md
+  names: [reg.exe]
+- source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/windows-commands/taskkill.md
+  names: [taskkill.exe]
+- source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/windows-commands/whoami.md
+  names: [whoami.exe]
+- source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/networking/technologies/netsh/netsh-interface-portproxy.md
+  names: [netsh.exe]
+- source: MicrosoftDocs/win32 desktop-src/Services/configuring-a-service-using-sc.md
+  names: [sc.exe]
+
+files:
+  windows/Windows.psm1:
+    plumbing: [Get-NativePath, Send-Call, Write-CmdletError, Invoke-Windows, Assert-Changeable]
+    behaviours:
+    - does: A declaration is compiled, and only the entry points that the lab knows can be called.
+      in: [Add-Type]
+      source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Utility/Add-Type.md
+    - does: A cmdlet's error is non-terminating, and obeys the caller's ErrorActionPreference.
+      in: [Write-CmdletError]
+      source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Core/About/about_Preference_Variables.md
+    - does: ServiceDependencies must be an array of strings.
+      in: [Invoke-CimMethod]
+      source: MicrosoftDocs/win32 desktop-src/CIMWin32Prov/change-method-in-class-win32-service.md
+    - does: It has no -Recurse, which follows links in 5.1.
+      in: [Remove-Item]
+      source: unconfirmed
+    - does: A trigger repeats at most once a minute.
+      in: [New-ScheduledTaskTrigger]
+      source: MicrosoftDocs/win32 desktop-src/TaskSchd/repetitionpattern-interval.md
+    - does: HNSCall takes wide strings, and answers with Error or Output.
+      in: [VmCompute]
+      source: openshift/windows-machine-config-operator pkg/internal/hns.psm1
+    - does: HcsDestroyLayer takes a path, and returns an HRESULT.
+      in: [ComputeStorage]
+      source: microsoft/hcsshim computestorage/storage.go
+
+  windows/Administration.ps1:
+    plumbing: [Invoke-Tool]
+    behaviours:
+    - does: An ACL has an owner and entries. The lab gives only the explicit ones, by SID.
+      in: [Get-Acl]
+      source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Security/Get-Acl.md
+    - does: "/T /F /PID ends a process with its children."
+      in: [taskkill.exe]
+      source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/windows-commands/taskkill.md
+    - does: It throws on a host that has no router.
+      in: [Get-BgpRouter]
+      source: unconfirmed
+    - does: A process's exit code keeps all 32 bits.
+      in: [Start-Process]
+      source: MicrosoftDocs/win32 desktop-src/ProcThread/terminating-a-process.md
+
+  windows/Firewall.ps1:
+    behaviours:
+    - does: The active store has the rules of every policy store.
+      in: [Get-NetFirewallRule]
+      source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/NetSecurity/Get-NetFirewallRule.md
+
+  windows/Setup.ps1:
+    behaviours:
+    - does: A user's name has at most 20 characters.
+      in: [New-LocalUser]
+      source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.LocalAccounts/New-LocalUser.md
+
+  windows/Updates.ps1:
+    plumbing: [Invoke-Agent]
+    behaviours:
+    - does: The agent's objects search, download and install, and give a result for each update.
+      in: [New-Object, AgentSession, AgentSearcher, AgentResult]
+      source: MicrosoftDocs/win32 desktop-src/Wua_Sdk/searching--downloading--and-installing-updates.md
+    - does: An update whose licence has not been accepted fails with 0x80240023.
+      in: [AgentWorker]
+      source: MicrosoftDocs/win32 desktop-src/Wua_Sdk/wua-success-and-error-codes-.md
+
+  windows/Version5.ps1:
+    plumbing: [Assert-SameJson]
+    behaviours:
+    - does: 5.1 writes a command's missing output as {}, so the lab refuses it.
+      in: [ConvertTo-Json]
+      source: https://github.com/PowerShell/PowerShell/issues/9231
+    - does: 5.1 writes a wrapped array as an object, so the lab refuses it.
+      in: [ConvertTo-Json]
+      source: https://github.com/PowerShell/PowerShell/issues/5579
+    - does: An empty path is an error.
+      in: [Test-Path]
+      source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Management/Test-Path.md
+      note: The page says so of null, and that an empty string gives false. The lab refuses both.
+
+  windows/powershell.ps1:
+    behaviours:
+    - does: It takes powershell.exe's options, and -File exits with the script's code.
+      in: [main]
+      source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Core/About/about_PowerShell_exe.md
+
+  src/host/mod.rs:
+    plumbing: [add]
+
+  src/host/faults.rs:
+    plumbing: [describe]
+
+  src/host/quirks.rs:
+    plumbing: [of]
+
+  src/host/daemon.rs:
+    plumbing: [stall]
+    behaviours:
+    - does: sshd still answers for a second after a restart was asked for.
+      in: [run]
+      source: unconfirmed
+    - does: sshd can be reached only while a firewall rule admits it.
+      in: [serve_behind_firewall]
+      source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/OpenSSH/OpenSSH_Install_FirstUse.md
+
+  src/host/windows.rs:
+    behaviours:
+    - does: A boot drops the HNS networks that are not persistent, and all endpoints.
+      in: [boot]
+      source: ovn-kubernetes/ovn-kubernetes go-controller/hybrid-overlay/pkg/controller/ho_node_windows.go
+    - does: A boot drops the routes of the active store.
+      in: [boot]
+      source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/NetTCPIP/New-NetRoute.md
+    - does: A command line splits by the rules of the C runtime.
+      in: [split_command_line]
+      source: MicrosoftDocs/cpp-docs docs/c-language/parsing-c-command-line-arguments.md
+
+  src/host/acl.rs:
+    behaviours:
+    - does: icacls takes a SID after an asterisk, and grants, denies, removes and sets owners.
+      in: [sid, apply]
+      source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/windows-commands/icacls.md
+      note: The page does not list the right DE. The lab does not model that /deny also takes those rights from an explicit grant.
+    - does: "/setowner cannot be combined with other options."
+      in: [apply]
+      source: unconfirmed
+    - does: An owner may always change the ACL.
+      in: [is_locked]
+      source: MicrosoftDocs/win32 desktop-src/SecAuthZ/owner-of-a-new-object.md
+    - does: A right on a folder can let a user delete what is in it.
+      in: [stays_in_place]
+      source: MicrosoftDocs/win32 desktop-src/FileIO/file-access-rights-constants.md
+    - does: Every user may change what inherits from the drive's root, and may make folders in ProgramData.
+      in: [default, is_out_of_users_reach]
+      source: unconfirmed
+
+  src/host/administration.rs:
+    behaviours:
+    - does: The cmdlets for routing exist only with the features RemoteAccess, its PowerShell module and Routing.
+      in: [dispatch]
+      source: unconfirmed
+    - does: An administrator's groups have the high integrity level, and a user's the medium one.
+      in: [whoami]
+      source: MicrosoftDocs/win32 desktop-src/SecAuthZ/well-known-sids.md
+    - does: netsh adds, deletes and lists port proxies.
+      in: [query, change]
+      source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/networking/technologies/netsh/netsh-interface-portproxy.md
+    - does: WinHTTP's setting has the flag 2 in its ninth byte while it names a proxy.
+      in: [query]
+      source: unconfirmed
+    - does: reg.exe takes a key without the colon of a PowerShell drive.
+      in: [change]
+      source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/windows-commands/reg-add.md
+    - does: Adding what exists and removing what does not are errors.
+      in: [change]
+      source: unconfirmed
+    - does: Leaving a domain with a credential disables the computer account.
+      in: [change]
+      source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Management/Remove-Computer.md
+    - does: An address of the active store lasts until the next boot.
+      in: [boot]
+      source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/NetTCPIP/New-NetIPAddress.md
+    - does: HNS reads DeviceLessNicDisabled only when it starts.
+      in: [boot]
+      source: unconfirmed
+
+  src/host/calls.rs:
+    behaviours:
+    - does: UnjoinDomainOrWorkgroup leaves a domain without a credential.
+      in: [dispatch]
+      source: MicrosoftDocs/win32 desktop-src/CIMWin32Prov/unjoindomainorworkgroup-method-in-class-win32-computersystem.md
+    - does: A route that exists cannot be added, and asking for a missing one is an error.
+      in: [dispatch, route]
+      source: unconfirmed
+    - does: The operating system has a build number, a product type and the time of its boot.
+      in: [instances]
+      source: MicrosoftDocs/win32 desktop-src/CIMWin32Prov/win32-operatingsystem.md
+    - does: The computer has a DNS name and a domain.
+      in: [instances]
+      source: MicrosoftDocs/win32 desktop-src/CIMWin32Prov/win32-computersystem.md
+    - does: A running program's file cannot be deleted or replaced.
+      in: [assert_changeable]
+      source: openshift/windows-machine-config-operator pkg/windows/windows.go
+    - does: An image layer goes only through the storage API, and stays mounted after a crash.
+      in: [assert_changeable, unmount_layer, destroy_layer]
+      source: containerd/containerd plugins/snapshots/windows/common.go
+
+  src/host/firewall.rs:
+    behaviours:
+    - does: OpenSSH's own rule is OpenSSH-Server-In-TCP.
+      in: [stock_rules]
+      source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/OpenSSH/OpenSSH_Install_FirstUse.md
+      note: That it covers only private networks is unconfirmed.
+    - does: A network at which the host's domain answers is DomainAuthenticated.
+      in: [network_category]
+      source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/NetConnection/Set-NetConnectionProfile.md
+    - does: The vSwitch's adapter is on a public network.
+      in: [network_category]
+      source: unconfirmed
+    - does: A rule's name is unique, and asking for a missing rule is an error.
+      in: [add_rule, firewall_call]
+      source: unconfirmed
+
+  src/host/hns.rs:
+    behaviours:
+    - does: HNS's cmdlets exist only with the Containers feature.
+      in: [describe_networks]
+      source: unconfirmed
+    - does: The first network cuts the host off for a moment, and the new adapter lacks the earlier routes.
+      in: [create_network]
+      source: ovn-kubernetes/ovn-kubernetes go-controller/hybrid-overlay/pkg/controller/ho_node_windows.go
+    - does: Removing the last network cuts the host off too.
+      in: [remove_network]
+      source: openshift/windows-machine-config-operator pkg/windows/windows.go
+    - does: An endpoint is made by POST /endpoints, and attached to compartment 1 of the host.
+      in: [hns_call]
+      source: openshift/windows-machine-config-operator pkg/internal/hns.psm1
+    - does: An endpoint's address must be in the subnet, and free.
+      in: [create_endpoint]
+      source: unconfirmed
+
+  src/host/services.rs:
+    behaviours:
+    - does: A service has a command, a state and a process.
+      in: [service_instances]
+      source: MicrosoftDocs/win32 desktop-src/CIMWin32Prov/win32-service.md
+    - does: A new service is Automatic unless it is told otherwise.
+      in: [create_service, start_automatic_services]
+      source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Management/New-Service.md
+    - does: A running service is only marked for deletion.
+      in: [invoke_service_method]
+      source: MicrosoftDocs/win32 desktop-src/CIMWin32Prov/delete-method-in-class-win32-service.md
+      note: The lab refuses instead, with code 16.
+    - does: A disabled service does not start.
+      in: [start_service]
+      source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Management/Start-Service.md
+    - does: A service starts those that it depends on.
+      in: [start_service]
+      source: MicrosoftDocs/win32 desktop-src/Services/automatically-starting-services.md
+    - does: A service with dependants stops only by force.
+      in: [stop_service]
+      source: MicrosoftDocs/PowerShell-Docs reference/5.1/Microsoft.PowerShell.Management/Stop-Service.md
+    - does: A stopped service's process lives on for a moment.
+      in: [stop_service]
+      source: openshift/windows-machine-config-operator pkg/windows/windows.go
+    - does: hybrid-overlay-node reports that it has stopped, and runs on.
+      in: [stop_service]
+      source: ovn-kubernetes/ovn-kubernetes go-controller/hybrid-overlay/pkg/windows/service/service.go
+      note: The handler cancels only a context of its own, and not the program's.
+    - does: A shim is a process of its own, and outlives containerd.
+      in: [start_shim]
+      source: containerd/containerd docs/runtime-v2.md
+
+  src/host/servicing.rs:
+    behaviours:
+    - does: The key AutoLogonChecked appears only once Windows has finished starting.
+      in: [finish]
+      source: ansible-collections/ansible.windows plugins/plugin_utils/_reboot.py
+    - does: Features and updates look pending until then.
+      in: [finish]
+      source: unconfirmed
+    - does: A second restart fails while one is in progress.
+      in: [begin_restart]
+      source: MicrosoftDocs/win32 desktop-src/Debug/system-error-codes--1000-1299-.md
+    - does: A desktop has no server features, and an unknown name is an error.
+      in: [feature_state]
+      source: unconfirmed
+    - does: The Containers feature needs a restart.
+      in: [install_feature]
+      source: openshift/windows-machine-config-operator pkg/windows/windows.go
+
+  src/host/setup.rs:
+    behaviours:
+    - does: OpenSSH is a capability, and is installed already from Server 2025.
+      in: [image_state, change]
+      source: MicrosoftDocs/windowsserverdocs WindowsServerDocs/administration/OpenSSH/OpenSSH_Install_FirstUse.md
+    - does: Azure renames the administrator and leaves the partition small, Google disables that user, and sysprep leaves it without a usable password.
+      in: [image_state]
+      source: unconfirmed
+    - does: Get-PartitionSupportedSize needs the defrag service.
+      in: [dispatch]
+      source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/Storage/Get-PartitionSupportedSize.md
+    - does: A capability comes from Windows Update, through WinHTTP's proxy.
+      in: [dispatch, reaches_windows_update]
+      source: unconfirmed
+    - does: A guest attribute is set by PUT with Google's header, and a partition cannot be resized to its present size.
+      in: [change]
+      source: unconfirmed
+    - does: A user without a password cannot be enabled, and a member cannot be added to its group again.
+      in: [change_user]
+      source: unconfirmed
+    - does: An older sshd finds the group administrators only on an English Windows.
+      in: [has_administrators_keys]
+      source: https://github.com/PowerShell/Win32-OpenSSH/issues/1757
+    - does: sshd refuses a folder that users can write to.
+      in: [accept_given_host_key]
+      source: PowerShell/openssh-portable contrib/win32/win32compat/misc.c
+    - does: sshd's first start makes the missing host keys.
+      in: [start_sshd]
+      source: PowerShell/openssh-portable contrib/win32/win32compat/wmain_sshd.c
+    - does: Port is not allowed in a Match block.
+      in: [start_sshd]
+      source: PowerShell/openssh-portable servconf.c
+    - does: sshd ignores a key file that others can change.
+      in: [start_sshd]
+      source: PowerShell/openssh-portable contrib/win32/win32compat/w32-sshfileperm.c
+
+  src/host/shell.rs:
+    behaviours:
+    - does: sshd ends a connection's processes with it.
+      in: [run]
+      source: PowerShell/openssh-portable contrib/win32/win32compat/w32-doexec.c
+    - does: The default shell is cmd.exe, unless the registry names another.
+      in: [run]
+      source: PowerShell/openssh-portable contrib/win32/win32compat/pwd.c
+    - does: A command line has at most 8,191 characters.
+      in: [cmd]
+      source: MicrosoftDocs/SupportArticles-docs support/windows-client/shell-experience/command-line-string-limitation.md
+      note: The lab also refuses every character that cmd.exe would interpret.
+
+  src/host/shell/old_sftp.rs:
+    behaviours:
+    - does: A write copies at most 102,400 bytes.
+      in: [request]
+      source: PowerShell/openssh-portable@v7.7.2.0 contrib/win32/win32compat/fileio.c
+    - does: A short write fails, a read is cut to 64 KiB, and no limits are announced.
+      in: [request, reply]
+      source: PowerShell/openssh-portable@v7.7.2.0 sftp-server.c
+
+  src/host/sshd.rs:
+    plumbing: [generate_key, password_hash, serve]
+    behaviours:
+    - does: Administrators' keys are in one file below ProgramData.
+      in: [configure]
+      source: PowerShell/openssh-portable contrib/win32/openssh/sshd_config
+
+  src/host/tasks.rs:
+    behaviours:
+    - does: A task's name is unique, and SYSTEM goes by its SID in every language.
+      in: [register_task]
+      source: unconfirmed
+    - does: A boot trigger starts its task at boot.
+      in: [arm_tasks]
+      source: MicrosoftDocs/win32 desktop-src/TaskSchd/boottrigger.md
+    - does: A start while the task runs is queued or ignored, as MultipleInstances says.
+      in: [start_task]
+      source: MicrosoftDocs/windows-powershell-docs docset/winserver2022-ps/ScheduledTasks/New-ScheduledTaskSettingsSet.md
+
+  src/host/updates.rs:
+    behaviours:
+    - does: Bad criteria, a missing WSUS policy, an empty list and an update that was not downloaded each have their HRESULT.
+      in: [search, advance]
+      source: ansible-collections/ansible.windows plugins/action/win_updates.py
+    - does: Security updates and upgrades have these category IDs, and an update that awaits a reboot is found again.
+      in: [search]
+      source: unconfirmed
+
+  src/host/vm.rs:
+    behaviours:
+    - does: "cloudbase-init runs user data that begins with #ps1_sysnative."
+      in: [boot_from]
+      source: cloudbase/cloudbase-init doc/source/userdata.rst
+    - does: An answer file's command has at most 259 characters.
+      in: [run_setup]
+      source: https://learn.microsoft.com/en-us/windows-hardware/customize/desktop/unattend/microsoft-windows-deployment-runsynchronous-runsynchronouscommand-path
+    - does: Setup runs SetupComplete.cmd at its end.
+      in: [run_setup]
+      source: https://learn.microsoft.com/en-us/windows-hardware/manufacture/desktop/add-a-custom-script-to-windows-setup
+    - does: Google's agent runs the script at every boot, and the other clouds' agents once.
+      in: [run_script]
+      source: unconfirmed
+
+  src/programs/mod.rs:
+    behaviours:
+    - does: kube-log-runner starts its program, and writes the output to -log-file.
+      in: [launch]
+      source: kubernetes/component-base logs/kube-log-runner/README.md
+    - does: A program that exits at once, or is no service, fails with the service control manager's errors.
+      in: [launch]
+      source: MicrosoftDocs/win32 desktop-src/Debug/system-error-codes--1000-1299-.md
+    - does: No program makes its log's folder.
+      in: [open]
+      source: unconfirmed
+
+  src/programs/flags.rs:
+    behaviours:
+    - does: An unknown flag or a bare word is fatal.
+      in: [parse]
+      source: kubernetes/kubernetes cmd/kubelet/app/server.go
+    - does: A program without its service flag never answers the service control manager.
+      in: [under_service_manager]
+      source: MicrosoftDocs/win32 desktop-src/Debug/system-error-codes--1000-1299-.md
+
+  src/programs/real.rs:
+    plumbing: [sandbox, run]
+
+  src/programs/calico.rs:
+    behaviours:
+    - does: Calico makes the network External first, and its BGP needs the service RemoteAccess.
+      in: [start]
+      source: projectcalico/calico node/windows-packaging/CalicoWindows/node/node-service.ps1
+    - does: Calico makes the endpoint Calico_ep and a BGP router, and deletes a service named kube-proxy.
+      in: [start]
+      source: unconfirmed
+
+  src/programs/containerd.rs:
+    behaviours:
+    - does: containerd is a service with --run-service, and logs to --log-file.
+      in: [start]
+      source: containerd/containerd cmd/containerd/command/service_windows.go
+    - does: The default runtime must be configured.
+      in: [start]
+      source: containerd/containerd internal/cri/config/config.go
+    - does: It does not start without the Containers feature.
+      in: [start]
+      source: unconfirmed
+    - does: The network is not ready without a CNI configuration.
+      in: [check_cni]
+      source: containerd/containerd vendor/github.com/containerd/go-cni/errors.go
+    - does: win-overlay needs apiVersion 2, its HNS network and a ProviderAddress.
+      in: [check_cni]
+      source: openshift/windows-machine-config-operator pkg/nodeconfig/payload/payload.go
+      note: The real node is Ready all the same, and only its pods fail.
+    - does: Without the client's login, a pull uses containerd's own for the registry.
+      in: [pull]
+      source: containerd/containerd internal/cri/server/images/image_pull.go
+    - does: An image without a Windows variant cannot be pulled.
+      in: [pull]
+      source: containerd/containerd core/images/image.go
+    - does: containerd pulls the sandbox image for the first pod.
+      in: [run_sandbox]
+      source: containerd/containerd internal/cri/server/podsandbox/sandbox_run.go
+
+  src/programs/credentials.rs:
+    behaviours:
+    - does: A client waits until its certificate request is signed, and fails if that is denied.
+      in: [request]
+      source: kubernetes/kubernetes staging/src/k8s.io/client-go/util/certificate/csr/csr.go
+
+  src/programs/exporter.rs:
+    behaviours:
+    - does: It takes these flags, and serves TLS by its web configuration.
+      in: [start]
+      source: prometheus-community/windows_exporter README.md
+    - does: An unknown collector is fatal.
+      in: [scrape]
+      source: prometheus-community/windows_exporter pkg/collector/collection.go
+    - does: Each collector's page lists its series.
+      in: [scrape]
+      source: prometheus-community/windows_exporter docs/
+
+  src/programs/flannel.rs:
+    behaviours:
+    - does: The VNI must be 4096 or more, and the port 4789.
+      in: [start]
+      source: flannel-io/flannel pkg/backend/vxlan/vxlan_windows.go
+    - does: Outside a pod, flanneld needs NODE_NAME.
+      in: [start]
+      source: flannel-io/flannel pkg/subnet/kube/kube.go
+
+  src/programs/kubelet.rs:
+    behaviours:
+    - does: cgroupsPerQOS and enforceNodeAllocatable have no effect on Windows.
+      in: [start]
+      source: kubernetes/kubernetes pkg/kubelet/apis/config/validation/validation_windows.go
+      note: A current kubelet only warns of them, and the lab refuses them.
+    - does: resolvConf must be empty, and the runtime is on containerd's pipe.
+      in: [start]
+      source: openshift/windows-machine-config-operator pkg/nodeconfig/nodeconfig.go
+    - does: The node's address must be the host's. It registers once, and with an external cloud provider it has a taint.
+      in: [start, register]
+      source: kubernetes/kubernetes pkg/kubelet/kubelet_node_status.go
+    - does: The bootstrap kubeconfig is read only while there is no certificate.
+      in: [bootstrap]
+      source: kubernetes/kubernetes pkg/kubelet/certificate/bootstrap/bootstrap.go
+    - does: The Node is Ready only with a runtime whose network is ready.
+      in: [check_health]
+      source: kubernetes/kubernetes pkg/kubelet/kubelet.go
+    - does: The serving certificate is asked for with the Node's addresses.
+      in: [get_serving_certificate]
+      source: kubernetes/kubernetes pkg/kubelet/certificate/kubelet.go
+
+  src/programs/node_manager.rs:
+    behaviours:
+    - does: It takes the name of its Node and a kubeconfig.
+      in: [start]
+      source: kubernetes-sigs/cloud-provider-azure cmd/cloud-node-manager/app/options/options.go
+    - does: It is a service with --windows-service.
+      in: [start]
+      source: openshift/windows-machine-config-operator pkg/services/services.go
+
+  src/programs/overlay.rs:
+    behaviours:
+    - does: It takes these flags.
+      in: [start]
+      source: openshift/windows-machine-config-operator pkg/services/services.go
+    - does: Two copies undo each other's work, so the lab refuses a second.
+      in: [start]
+      source: unconfirmed
+    - does: It asks for a certificate of its own, with the kubelet's.
+      in: [run]
+      source: ovn-kubernetes/ovn-kubernetes go-controller/pkg/util/kube.go
+    - does: It makes a persistent base network, and then one for the Node's subnet.
+      in: [run]
+      source: ovn-kubernetes/ovn-kubernetes go-controller/hybrid-overlay/pkg/controller/ho_node_windows.go
+
+  src/programs/pods.rs:
+    behaviours:
+    - does: A pod leaves files below the kubelet's folder and among the logs, and a running shim.
+      in: [sync]
+      source: kubernetes/kubernetes pkg/kubelet/kubelet.go
+
+  src/programs/proxy.rs:
+    behaviours:
+    - does: DSR needs its feature gate, and an overlay needs its HNS network and a source VIP.
+      in: [start]
+      source: kubernetes/kubernetes pkg/proxy/winkernel/proxier.go
+    - does: The source VIP is an endpoint that is attached to the host.
+      in: [start]
+      source: openshift/windows-machine-config-operator pkg/nodeconfig/payload/payload.go
+      note: The real kube-proxy would start without one.
+
+  src/programs/tools.rs:
+    behaviours:
+    - does: csi-proxy is a service with -windows-service.
+      in: [csi_proxy]
+      source: kubernetes-csi/csi-proxy cmd/csi-proxy/main.go
+    - does: crictl takes its login from CRICTL_AUTH, and inspecti fails for a missing image.
+      in: [crictl]
+      source: kubernetes-sigs/cri-tools cmd/crictl/image.go
