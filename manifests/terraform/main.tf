@@ -28,8 +28,6 @@ resource "kubernetes_manifest" "pool" {
     metadata = {
       name      = var.name
       namespace = var.namespace
-      # Unless an annotation changes too, the provider sends winpool's own back, and fails when winpool updates them.
-      annotations = { "terraform-inputs" = sha1(jsonencode([local.spec, var.overwrite, var.timeout])) }
     }
     spec = local.spec
   }

@@ -29,6 +29,7 @@ fn a_host_is_powered_on_for_a_claim_and_cycled_once_when_it_hangs() {
     lab.apply_pool(json!({"replicas": 1}));
     lab.await_ready();
     assert_eq!(management.get("wh/win", "{.status.powerState}"), "On");
+    until("", || management.get("windowshoststate/win", "{.spec.wake}"));
 
     // The host hangs, while its BMC still says that it is on.
     let (machine, boots) = (lab.machine_on("win"), lab.windows("win")["boots"].as_u64().unwrap());
