@@ -86,7 +86,7 @@ impl<C: Controller> Driver<'_, C> {
         if shutdown.is_cancelled() {
             return None;
         }
-        let span = tracing::info_span!("reconcile", kind = C::KIND, namespace = key.namespace, name = key.name);
+        let span = tracing::info_span!("reconcile", kind = C::KIND, object = %key);
         let timer = self.services.metrics.reconcile_seconds.with_label_values(&[C::KIND]).start_timer();
         // Boxed only now, so that the reconciles that wait take little memory.
         let reconciling = Box::pin(self.controller.reconcile(&key).instrument(span.clone()));

@@ -25,8 +25,9 @@ pub fn deleting_the_pool_leaves_no_node_claim_service_or_credential(lab: &Lab) {
 
     assert!(hosted.names("nodes").is_empty());
     assert!(hosted.names("serviceaccounts,clusterrolebindings -A -l winpool.io/pool").is_empty());
-    let holds = "{.metadata.finalizers}{.status.claimedBy}";
-    until(0, || management.each("wh,secrets", holds).len());
+    let holds = "{.metadata.finalizers}{.spec.claimedBy}";
+    until(0, || management.each("windowshoststates,windowsnodepoolstates,secrets", holds).len());
+    until(0, || management.each("wh", "{.status.claimedBy}").len());
     lab.await_clean("host-1");
     assert_eq!(lab.read("volume/data"), "precious");
     until(["var", "var/log", "var/log/theirs.log"], || {

@@ -115,8 +115,11 @@ impl<'a> Node<'a> {
             fs::write(self.lab.path("stored"), read(file)).unwrap();
             fs::rename(self.lab.path("stored"), self.lab.path(&self.path(file))).unwrap();
         }
-        // A release that kept its records in annotations had none of these.
+        // A release that kept its records in annotations had none of these, and no finalizer on a free host.
         remove_all(self.lab, RECORDS);
+        for host in self.lab.management().names("wh") {
+            self.lab.management().patch(&format!("wh/{host}"), json!({"metadata": {"finalizers": null}}));
+        }
         for line in read(OBJECTS).lines() {
             let mut object: Value = serde_json::from_str(line).unwrap();
             if kind(&object).ends_with("State") {
