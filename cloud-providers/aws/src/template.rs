@@ -11,6 +11,7 @@ use winpool_api::platform::aws::Aws;
 use winpool_api::platform::{PlatformKind, Tag};
 use winpool_api::version::WindowsVersion;
 use winpool_cloud::{Cause, Fault, distinct, hosted_platform, merged};
+use winpool_model::platform::fixed_settings;
 use winpool_model::{Reason, StatusMessage};
 use winpool_provider::ProvisionRequest;
 
@@ -64,7 +65,7 @@ pub fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusM
 pub async fn resolve(client: &Client, provisioning: &ProvisionRequest<'_>, account: String) -> Result<Template, Fault> {
     let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Aws)?;
     let (settings, infra_id) =
-        (provisioning.pool.platform.fixed_part().aws.unwrap_or_default(), &provisioning.hosted.spec.infra_id);
+        (fixed_settings(&provisioning.pool.platform).aws.unwrap_or_default(), &provisioning.hosted.spec.infra_id);
     let mut failure_domains =
         distinct(settings.subnet.iter().chain(settings.subnets.iter().flatten()).map(|subnet| subnet.id.0.clone()));
     if failure_domains.is_empty() {

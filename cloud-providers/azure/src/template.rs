@@ -10,6 +10,7 @@ use winpool_api::platform::{PlatformKind, Tag};
 use winpool_api::version::WindowsVersion;
 use winpool_cloud::{Cause, Fault, distinct, hosted_platform, merged};
 use winpool_model::StatusMessage;
+use winpool_model::platform::fixed_settings;
 use winpool_provider::ProvisionRequest;
 
 /// Machines store it, so a field may be added but never renamed.
@@ -48,7 +49,7 @@ pub fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusM
 
 pub async fn resolve(arm: &Arm, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
     let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Azure)?;
-    let settings = provisioning.pool.platform.fixed_part().azure.unwrap_or_default();
+    let settings = fixed_settings(&provisioning.pool.platform).azure.unwrap_or_default();
     let given = settings.image.clone().unwrap_or_default();
     let default = || current(provisioning.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT));
     let image = match given.image_id {

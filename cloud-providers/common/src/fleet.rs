@@ -19,6 +19,7 @@ use winpool_api::pool::PoolSpec;
 use winpool_api::state::Leftovers;
 use winpool_model::facts::{Instance, Login, PowerChange, PowerSwitch, Size, Tagged};
 use winpool_model::launch::LaunchExt;
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage};
 use winpool_provider::{Error, Provider, ProviderReader, ProvisionRequest};
 
@@ -221,7 +222,7 @@ impl<C: Cloud> Provider for Fleet<C> {
         let Some(launch) = machine.spec.launch.as_ref().filter(|launch| launch.was_requested()) else { return Ok(()) };
         match self.remove(machine).await {
             // What refused the launch may refuse to look too. There is no VM, and the sweep takes an interface.
-            Err(Fault::Retryable(_)) if launch.was_turned_away() => Ok(()),
+            Err(Fault::Retryable(_)) if launch.was_never_accepted() => Ok(()),
             outcome => Ok(outcome?),
         }
     }

@@ -2,7 +2,8 @@
 
 use crate::client::Clients;
 use crate::faults::{fault, found};
-use google_cloud_compute_v1::model::{Subnetwork, subnetwork::Purpose};
+use google_cloud_compute_v1::model::Subnetwork;
+use google_cloud_compute_v1::model::subnetwork::Purpose;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use winpool_api::launch::{Site, Template};
@@ -10,6 +11,7 @@ use winpool_api::platform::gcp::Gcp;
 use winpool_api::platform::{PlatformKind, Tag};
 use winpool_api::version::WindowsVersion;
 use winpool_cloud::{Cause, Fault, distinct, hosted_platform, merged};
+use winpool_model::platform::fixed_settings;
 use winpool_model::{Reason, StatusMessage};
 use winpool_provider::ProvisionRequest;
 
@@ -41,7 +43,7 @@ pub fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusM
 
 pub async fn resolve(clients: &Clients, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
     let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Gcp)?;
-    let settings = provisioning.pool.platform.fixed_part().gcp.unwrap_or_default();
+    let settings = fixed_settings(&provisioning.pool.platform).gcp.unwrap_or_default();
     let year = provisioning.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT).year();
     let wanted = settings
         .image

@@ -2,7 +2,6 @@
 
 use crate::text::{DurationText, checked_text};
 use crate::version::WindowsVersion;
-use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -45,20 +44,6 @@ pub struct HostKind {
     #[serde(rename = "memoryMiB")]
     #[schemars(range(max = 4_294_967_295_u32))]
     pub memory_mib: u32,
-}
-
-impl HostKind {
-    pub fn is_met_by(self, host: Self) -> bool {
-        host.windows_version == self.windows_version
-            && host.processors >= self.processors
-            && host.memory_mib >= self.memory_mib
-    }
-
-    /// The first of the smallest that will do, which leaves a larger host to the machine that needs it.
-    pub fn closest<T>(self, hosts: impl Iterator<Item = (T, Self)>) -> Option<T> {
-        let fitting = hosts.filter(|(_, kind)| self.is_met_by(*kind));
-        fitting.min_by_key(|(_, kind)| (kind.processors, kind.memory_mib)).map(|(host, _)| host)
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -121,11 +106,6 @@ pub enum Day {
     Friday,
     Saturday,
     Sunday,
-}
-
-/// The given duration, unless that is unset or 0.
-pub fn or_minutes(given: Option<&DurationText>, minutes: i64) -> SignedDuration {
-    given.and_then(DurationText::limit).unwrap_or(SignedDuration::from_mins(minutes))
 }
 
 /// In thousandths, of a quantity as the API server writes it.

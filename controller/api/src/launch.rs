@@ -50,13 +50,6 @@ pub struct Launch {
     pub host_key: Option<String>,
 }
 
-impl Launch {
-    /// Whether the platform may have anything of it.
-    pub fn was_requested(&self) -> bool {
-        self.create_requested || self.refusal.is_some() || self.launched.is_some()
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Site {

@@ -154,12 +154,6 @@ pub enum Operation {
     RepairByRebooting,
 }
 
-impl Operation {
-    pub fn is_repair(self) -> bool {
-        matches!(self, Self::RepairByApplying | Self::RepairByRebooting)
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum PowerState {
     Stopping,

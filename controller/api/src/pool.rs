@@ -185,10 +185,4 @@ impl PoolSpec {
     pub fn wanted(&self) -> usize {
         self.replicas.map_or(0, usize::from)
     }
-
-    /// The Secret with the cloud's credentials.
-    pub fn credentials_secret(&self) -> String {
-        let given = self.platform.credentials_secret().map(|secret| secret.name.0.clone());
-        given.unwrap_or_else(|| format!("{}-winpool-credentials", self.cluster_name.0))
-    }
 }

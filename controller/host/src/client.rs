@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 use winpool_model::facts::Verb;
 use winpool_model::{Reason, StatusMessage};
-use winpool_plan::host::{LastCall, preempts};
+use winpool_plan::host::{CallError, LastCall, TimedReport, preempts};
 use winpool_runtime::limiter::Permit;
 use winpool_runtime::{Backoff, Clock, Key, Random};
 use winpool_ssh::Route;
@@ -153,7 +153,7 @@ impl HostClient {
         }
 
         let (client, dispatcher) = (Arc::downgrade(self), self.dispatcher.clone());
-        let (not_before, has_failed) = (state.not_before, state.seen.last_call.trouble.is_some());
+        let (not_before, has_failed) = (state.not_before, state.seen.last_call.error.is_some());
         let calling = async move {
             tokio::time::sleep_until(not_before.unwrap_or_else(Instant::now)).await;
             let outcome = match prepare.await {
@@ -174,16 +174,16 @@ impl State {
     /// A report ages from its first reading. Behind a long queue it would be stale by then, as would each next one.
     fn read(&mut self, now: Timestamp) -> Seen {
         if std::mem::take(&mut self.has_unread_report)
-            && let Some((_, read_at)) = &mut self.seen.last_call.report
+            && let Some(report) = &mut self.seen.last_call.report
         {
-            *read_at = now;
+            report.read_at = now;
         }
         self.seen.clone()
     }
 
     /// What was staged is being replaced, so no switch may count on it.
     fn forget_staged(&mut self) {
-        if let Some(install) = self.seen.last_call.report.as_mut().and_then(|(report, _)| report.install.as_mut()) {
+        if let Some(install) = self.seen.last_call.report.as_mut().and_then(|timed| timed.report.install.as_mut()) {
             install.staged = None;
         }
     }
@@ -196,13 +196,13 @@ impl State {
             Ok(CallResult { reply, host_key: Some(_) }) if verb == Verb::Stage && reply.report.is_none() => reply.error,
             Ok(CallResult { reply, host_key }) => {
                 last.verb = Some(verb);
-                last.report = reply.report.map(|report| (report, now));
+                last.report = reply.report.map(|report| TimedReport { report, read_at: now });
                 self.has_unread_report = true;
                 self.seen.host_key = host_key;
                 reply.error
             }
         };
-        let failing_since = last.trouble.as_ref().map_or(now, |(_, since)| *since);
+        let failing_since = last.error.as_ref().map_or(now, |error| error.since);
         let is_switching = matches!(verb, Verb::Apply | Verb::Watch | Verb::Commit);
         let delay = match &error {
             None => {
@@ -218,7 +218,7 @@ impl State {
                 .get_or_insert_with(|| Box::new(Backoff::new(FIRST_DELAY, LONGEST_DELAY, random)))
                 .next_delay(),
         };
-        last.trouble = error.map(|error| (error, failing_since));
+        last.error = error.map(|message| CallError { message, since: failing_since });
         self.not_before = Some(Instant::now() + delay);
         self.seen.answers += 1;
         self.running = None;
@@ -237,6 +237,6 @@ mod tests {
         let reply = Reply { report: Some(Default::default()), error: None };
         state.finish(Verb::Inspect, Ok(CallResult { reply, host_key: None }), came, &Random::with_seed(1));
         let [first, second] = [2, 4].map(|waits| came + FRESH * waits);
-        assert_eq!([first, second].map(|now| state.read(now).last_call.report.unwrap().1), [first, first]);
+        assert_eq!([first, second].map(|now| state.read(now).last_call.report.unwrap().read_at), [first, first]);
     }
 }

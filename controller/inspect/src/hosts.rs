@@ -8,7 +8,7 @@ use winpool_model::facts::{HostRequirements, Login, Verb};
 use winpool_model::host::Host;
 use winpool_model::{Reason, StatusMessage};
 use winpool_observe::machine::{Freshness, instance};
-use winpool_plan::host::{self as plan, HostInput, LastCall};
+use winpool_plan::host::{self as plan, CallError, HostInput, LastCall, TimedReport};
 use winpool_plan::machine::{Cluster, unmet_requirement};
 use winpool_windows::call::Reply;
 
@@ -38,8 +38,8 @@ impl DryRun {
         let now = self.observer.clock.now();
         let last_call = LastCall {
             verb: Some(Verb::Inspect),
-            report: reply.report.map(|report| (report, now)),
-            trouble: reply.error.map(|error| (error, now)),
+            report: reply.report.map(|report| TimedReport { report, read_at: now }),
+            error: reply.error.map(|message| CallError { message, since: now }),
         };
         let input = HostInput {
             host,

@@ -81,7 +81,7 @@ impl DryRun {
         let platform = resolver.launch(cluster, &version.to_string(), None, false, &mut PoolMemory::default()).await;
         Review {
             cluster: Ok(control_plane),
-            advice: cluster.client.advice.notes(&pool.spec).chain(held_back).cloned().collect(),
+            advice: cluster.client.advice.messages(&pool.spec).chain(held_back).cloned().collect(),
             host_requirements: facts.as_ref().ok().map(|facts| resolver.live_config(facts).host_requirements),
             network: Some(facts.map(|facts| Network { kind: facts.network, is_to_be_enabled })),
             node: node

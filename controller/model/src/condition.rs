@@ -10,7 +10,7 @@ use std::sync::Arc;
 /// Messages quote hosts and servers, so they are cut to fit an Event.
 const MAX_MESSAGE_BYTES: usize = 1000;
 
-/// Programs match on these names, so none may be renamed.
+/// Users' programs match on the serialised names, so none of those may change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reason {
     AsExpected,
@@ -29,7 +29,8 @@ pub enum Reason {
     Claimed,
     WaitingForCluster,
     WaitingForPool,
-    WaitingForTurn,
+    #[serde(rename = "WaitingForTurn")]
+    WaitingForDisruptionBudget,
     Maintenance,
     PullingImages,
     MonitoringDisabled,
@@ -127,7 +128,7 @@ impl Reason {
             | Self::Claimed
             | Self::WaitingForCluster
             | Self::WaitingForPool
-            | Self::WaitingForTurn
+            | Self::WaitingForDisruptionBudget
             | Self::Maintenance
             | Self::PullingImages
             | Self::MonitoringDisabled
@@ -214,7 +215,7 @@ impl Reason {
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        self.serialize(f)
     }
 }
 
@@ -288,14 +289,14 @@ impl<'a> Conditions<'a> {
     }
 
     /// `None` is Unknown.
-    pub fn set(&mut self, kind: &str, holds: impl Into<Option<bool>>, note: &StatusMessage) {
+    pub fn set(&mut self, kind: &str, holds: impl Into<Option<bool>>, message: &StatusMessage) {
         let status = holds.into().map_or("Unknown", |holds| if holds { "True" } else { "False" });
         let unchanged = find(self.previous, kind).filter(|previous| previous.status == status);
         self.list.push(Condition {
             type_: kind.into(),
             status: status.into(),
-            reason: note.reason.to_string(),
-            message: note.message.clone(),
+            reason: message.reason.to_string(),
+            message: message.message.clone(),
             observed_generation: self.generation,
             last_transition_time: unchanged.map_or(Time(self.now), |previous| previous.last_transition_time.clone()),
         });
@@ -328,6 +329,13 @@ mod tests {
         assert_eq!(ready(&first, false, 2), first);
         assert_eq!(ready(&first, true, 3)[0].last_transition_time.0, at(3));
         assert_eq!(StatusMessage::of(&first[0]), Some(Reason::Joining.message("soon")));
+    }
+
+    #[test]
+    fn a_reason_is_shown_and_read_under_its_documented_name() {
+        let reason = Reason::WaitingForDisruptionBudget;
+        assert_eq!(reason.to_string(), "WaitingForTurn");
+        assert_eq!(StatusMessage::stored("WaitingForTurn", ""), Some(reason.message("")));
     }
 
     #[test]

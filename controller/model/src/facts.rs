@@ -1,5 +1,7 @@
 //! What is observed about a cluster, an instance and a host.
 
+pub use crate::network::{DEFAULT_VXLAN_PORT, FLANNEL_VNI, PodNetwork};
+
 use crate::StatusMessage;
 use crate::registries::Registries;
 use ipnet::Ipv4Net;
@@ -13,10 +15,6 @@ use winpool_api::machine::Build;
 use winpool_api::node::Node;
 use winpool_api::platform::PlatformKind;
 use winpool_api::version::WindowsVersion;
-
-pub const DEFAULT_VXLAN_PORT: u16 = 4789;
-/// The lowest that Windows takes.
-pub const FLANNEL_VNI: u32 = 4096;
 
 /// All that a node needs to know about its cluster.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,15 +56,6 @@ impl NodeAccess {
         let url = url::Url::parse(&self.api_url).ok()?;
         Some((url.host_str()?.trim_matches(['[', ']']).into(), url.port_or_known_default()?))
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum PodNetwork {
-    OvnHybridOverlay { vxlan_port: u16 },
-    CalicoVxlan,
-    CalicoBgp,
-    Flannel { pod_network: Ipv4Net },
-    Other,
 }
 
 /// A pool's `node`, with the texts of its scripts.

@@ -15,8 +15,11 @@ pub const AUTH_FAILURES: [Reason; 5] = [
 ];
 
 pub trait LaunchExt {
+    /// Whether a request to create was ever sent, so that the platform may have something of it.
+    fn was_requested(&self) -> bool;
+
     /// Whether the platform has refused every request, the last of them unread, and so has no VM of it.
-    fn was_turned_away(&self) -> bool;
+    fn was_never_accepted(&self) -> bool;
 
     /// The provider's own part of the template.
     fn parameters<T: DeserializeOwned>(&self) -> Result<T, StatusMessage>;
@@ -25,7 +28,11 @@ pub trait LaunchExt {
 }
 
 impl LaunchExt for Launch {
-    fn was_turned_away(&self) -> bool {
+    fn was_requested(&self) -> bool {
+        self.create_requested || self.refusal.is_some() || self.launched.is_some()
+    }
+
+    fn was_never_accepted(&self) -> bool {
         let last = self.refusal.as_ref().and_then(|refusal| StatusMessage::stored(&refusal.reason, ""));
         let was_unread = last.is_some_and(|last| AUTH_FAILURES.contains(&last.reason));
         was_unread && !self.create_requested && self.attempt == 0 && self.launched.is_none()

@@ -1,13 +1,21 @@
-//! The facts that decisions are made from, and the reasons that they give. No I/O.
+//! The facts that decisions are made from, the reasons that they give, and a descriptor for each platform, network
+//! type and operation. No I/O.
 
 pub mod address;
 pub mod cluster;
 pub mod condition;
+pub mod duration;
 pub mod facts;
 pub mod format1;
 pub mod host;
 pub mod hosted;
+pub mod kubelet;
 pub mod launch;
+pub mod network;
+pub mod operation;
+pub mod platform;
+pub mod pool;
+pub mod programs;
 mod provider_error;
 pub mod record;
 pub mod registries;

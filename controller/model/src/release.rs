@@ -1,7 +1,5 @@
 //! The programs that a release has, and where they come from.
 
-use crate::facts::PodNetwork;
-use winpool_api::platform::PlatformKind;
 use winpool_api::release::Release;
 use winpool_api::version::Version;
 
@@ -21,28 +19,6 @@ pub const IMAGE_SCHEME: &str = "oci://";
 pub const CORE_FILES: [&str; 5] = [KUBELET, KUBE_PROXY, LOG_RUNNER, CONTAINERD, "containerd-shim-runhcs-v1.exe"];
 pub const FLANNELD: &str = "flanneld.exe";
 pub const CNI_FILES: [&str; 2] = ["host-local.exe", "win-overlay.exe"];
-/// Only some networks and platforms have a use for these.
-pub const SPECIAL_FILES: [&str; 6] =
-    [HYBRID_OVERLAY, FLANNELD, CNI_FILES[0], CNI_FILES[1], ECR_PROVIDER, AZURE_NODE_MANAGER];
-
-/// Whether it is worth taking out of an image or an archive.
-pub fn is_known_file(name: &str) -> bool {
-    [&CORE_FILES[..], &SPECIAL_FILES, &[CSI_PROXY, CRICTL, EXPORTER]].concat().contains(&name)
-}
-
-pub fn needed_files(network: PodNetwork, platform: PlatformKind) -> Vec<&'static str> {
-    let daemon = match network {
-        PodNetwork::OvnHybridOverlay { .. } => Some(HYBRID_OVERLAY),
-        PodNetwork::Flannel { .. } => Some(FLANNELD),
-        PodNetwork::CalicoVxlan | PodNetwork::CalicoBgp | PodNetwork::Other => None,
-    };
-    let helper = match platform {
-        PlatformKind::Aws => Some(ECR_PROVIDER),
-        PlatformKind::Azure => Some(AZURE_NODE_MANAGER),
-        PlatformKind::BareMetal | PlatformKind::Gcp | PlatformKind::KubeVirt | PlatformKind::Metal3 => None,
-    };
-    CORE_FILES.into_iter().chain(daemon).chain(daemon.into_iter().flat_map(|_| CNI_FILES)).chain(helper).collect()
-}
 
 /// A release whose files are not all known yet.
 #[derive(Clone, Debug, PartialEq)]

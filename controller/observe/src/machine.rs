@@ -198,12 +198,12 @@ impl MachineObservation {
             wanted: resolution.and_then(|resolution| resolution.launch()),
             cluster,
             siblings: &self.siblings.iter().map(Arc::as_ref).collect::<Vec<_>>(),
-            unadopted,
+            unadopted_node: unadopted,
             renewal: self.in_cluster.renewal.as_ref(),
             instance: self.request.instance(),
             lookup_failure: instance.as_ref().err(),
             shown_host_key: shown_host_key.as_deref(),
-            host: last_call,
+            last_call,
             now,
         })
     }

@@ -5,11 +5,11 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
-use winpool_api::platform::PlatformKind;
 use winpool_api::pool::PoolSpec;
 use winpool_api::settings::ContentSource;
 use winpool_api::version::WindowsVersion;
 use winpool_model::hosted::Proxy;
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::registries::plain_proxy;
 use winpool_model::{Reason, StatusMessage};
 
@@ -26,7 +26,7 @@ pub struct Advice {
 }
 
 impl Advice {
-    pub fn notes(&self, pool: &PoolSpec) -> impl Iterator<Item = &StatusMessage> {
+    pub fn messages(&self, pool: &PoolSpec) -> impl Iterator<Item = &StatusMessage> {
         let for_all = [&self.no_linux_worker, &self.stalled_rollouts, &self.unused_mirrors];
         for_all.into_iter().flatten().chain(self.unusable_proxy(pool))
     }
@@ -34,7 +34,7 @@ impl Advice {
     /// Only a new machine before Server 2025 fetches OpenSSH.
     pub fn unusable_proxy(&self, pool: &PoolSpec) -> Option<&StatusMessage> {
         let has_sshd =
-            pool.platform.kind == PlatformKind::BareMetal || pool.windows_version == Some(WindowsVersion::Server2025);
+            pool.platform_descriptor().uses_existing_hosts || pool.windows_version == Some(WindowsVersion::Server2025);
         self.unusable_proxy.as_ref().filter(|_| !has_sshd)
     }
 }
@@ -139,7 +139,7 @@ mod tests {
         let is_named = |url: &str, platform: &str, windows: Option<&str>| {
             let pool = parse(json!({"clusterName": "a", "platform": {"type": platform}, "windowsVersion": windows}));
             let advice = of(&[], &[], &[], &Proxy { http_proxy: url.into(), ..Default::default() });
-            advice.unusable_proxy(&pool).inspect(|note| assert!(!note.message.contains("secret"))).is_some()
+            advice.unusable_proxy(&pool).inspect(|message| assert!(!message.message.contains("secret"))).is_some()
         };
         let login = "http://user:secret@proxy:3128";
         assert!(is_named(login, "AWS", None) && is_named("https://proxy", "Metal3", Some("2019")));
@@ -159,7 +159,7 @@ mod tests {
     fn each_mirror_that_a_node_cannot_use_is_named_with_its_remedy() {
         let said = |source: &str, mirror: &str| {
             let sources: Vec<_> = parse(json!([{"source": source, "mirrors": [mirror]}]));
-            of(&[], &[], &sources, &Proxy::default()).unused_mirrors.map(|note| note.message)
+            of(&[], &[], &sources, &Proxy::default()).unused_mirrors.map(|message| message.message)
         };
         for (source, mirror, why) in [
             ("127.0.0.42/windows", "127.0.0.51/win-mirror", "renames the repository"),

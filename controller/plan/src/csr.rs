@@ -28,7 +28,7 @@ pub fn concerns(request: &Request, machine: &WindowsMachine) -> bool {
     request.username.as_ref() == Some(&requester)
 }
 
-pub enum Verdict<'a> {
+pub enum Decision<'a> {
     Approve(&'a WindowsMachine),
     /// It stays pending, and the machine is told why.
     Refuse(&'a WindowsMachine, &'static str),
@@ -40,12 +40,12 @@ pub fn decide<'a>(
     request: &Request,
     claimants: &[&'a WindowsMachine],
     node_with_same_name: Option<&Node>,
-) -> Option<Verdict<'a>> {
+) -> Option<Decision<'a>> {
     let mut refusal = None;
     for machine in claimants {
         match check(request, machine, node_with_same_name) {
-            Ok(()) => return Some(Verdict::Approve(machine)),
-            Err(why) => refusal = refusal.or(Some(Verdict::Refuse(machine, why))),
+            Ok(()) => return Some(Decision::Approve(machine)),
+            Err(why) => refusal = refusal.or(Some(Decision::Refuse(machine, why))),
         }
     }
     refusal

@@ -1,8 +1,9 @@
 //! Every decision that winpool makes, as a function of what was observed and of the time. No I/O.
 
 pub mod advice;
-pub mod autoscale;
+mod backoff;
 pub mod cluster;
+mod cluster_view;
 pub mod csr;
 pub mod drain;
 pub mod host;
@@ -11,6 +12,7 @@ pub mod monitoring;
 pub mod network;
 pub mod node;
 pub mod orphans;
+pub mod placement;
 pub mod pool;
 pub mod progress;
 pub mod record;

@@ -60,21 +60,21 @@ fn taint_id(taint: &Taint) -> String {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Marking {
+pub enum LabelSync {
     /// To be recorded before the Node is patched, and again after, so that a crash orphans no label.
-    Own(Managed),
+    Record(Managed),
     Patch(Value),
 }
 
 /// The next step towards the pool's labels and taints. Those of other owners stay.
-pub fn marking(node: &Node, machine: &MachineSpec, pool: &PoolSpec) -> Option<Marking> {
+pub fn sync_labels(node: &Node, machine: &MachineSpec, pool: &PoolSpec) -> Option<LabelSync> {
     let (labels, wanted_taints) = (wanted_labels(machine, pool), wanted_taints(pool));
     let wanted =
         Managed { labels: labels.keys().cloned().collect(), taints: wanted_taints.iter().map(taint_id).collect() };
     let owned = &machine.managed;
     let both = Managed { labels: &owned.labels | &wanted.labels, taints: &owned.taints | &wanted.taints };
     if both != *owned {
-        return Some(Marking::Own(both));
+        return Some(LabelSync::Record(both));
     }
 
     let outdated = owned.labels.iter().filter(|key| node.labels().get(*key) != labels.get(*key));
@@ -87,9 +87,9 @@ pub fn marking(node: &Node, machine: &MachineSpec, pool: &PoolSpec) -> Option<Ma
     let missing = wanted_taints.iter().filter(|wanted| !taints(node).iter().any(|taint| is_same(wanted, taint)));
     let new_taints: Vec<_> = taints(node).iter().filter(stays).chain(missing).cloned().collect();
     if !label_patch.is_empty() || new_taints != taints(node) {
-        return Some(Marking::Patch(json!({"metadata": {"labels": label_patch}, "spec": {"taints": new_taints}})));
+        return Some(LabelSync::Patch(json!({"metadata": {"labels": label_patch}, "spec": {"taints": new_taints}})));
     }
-    (wanted != *owned).then_some(Marking::Own(wanted))
+    (wanted != *owned).then_some(LabelSync::Record(wanted))
 }
 
 fn is_same(a: &Taint, b: &Taint) -> bool {
@@ -129,9 +129,9 @@ mod tests {
     /// Carries out markings until none is left.
     fn settle(node: &mut Node, machine: &mut MachineSpec, pool: &PoolSpec) {
         for _ in 0..4 {
-            match marking(node, machine, pool) {
-                Some(Marking::Own(managed)) => machine.managed = managed,
-                Some(Marking::Patch(patch)) => samples::merge_into(node, &patch),
+            match sync_labels(node, machine, pool) {
+                Some(LabelSync::Record(managed)) => machine.managed = managed,
+                Some(LabelSync::Patch(patch)) => samples::merge_into(node, &patch),
                 None => return,
             }
         }

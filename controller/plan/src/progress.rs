@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use winpool_api::WindowsMachine;
-use winpool_api::machine::Operation;
+use winpool_model::operation::OperationDescriptor;
 use winpool_model::{Reason, condition};
 
 #[derive(Debug, PartialEq)]
@@ -35,7 +35,7 @@ impl Progress {
 /// `None` for a machine that is at rest. `is_in_place` is its pool's.
 pub fn of(machine: &WindowsMachine, is_in_place: bool) -> Option<Progress> {
     let (spec, time) = (&machine.spec, |time: &Option<Time>| time.as_ref().map(|time| time.0));
-    let turned = |kind, status: &str| {
+    let transition_time = |kind, status: &str| {
         let found = condition::find(machine.conditions(), kind).filter(|found| found.status == status);
         found.map(|found| found.last_transition_time.0)
     };
@@ -43,18 +43,18 @@ pub fn of(machine: &WindowsMachine, is_in_place: bool) -> Option<Progress> {
         (time(&machine.metadata.creation_timestamp), spec.drain.as_ref().and_then(|drain| time(&drain.ended)));
     let is_switching = spec.change.as_ref().is_some_and(|change| change.switch.is_some());
     let drain = ("Drain", spec.drain.as_ref().map(|drain| drain.since.0));
-    let switched = drained.or(turned("Applied", "False")).filter(|_| is_switching);
-    let verify = ("Verify", turned("Applied", "True").filter(|_| is_switching));
+    let switched = drained.or(transition_time("Applied", "False")).filter(|_| is_switching);
+    let verify = ("Verify", transition_time("Applied", "True").filter(|_| is_switching));
     let preparing = |last| {
         vec![
             ("Provision", created),
-            (if spec.launch.is_some() { "Boot" } else { "Inspect" }, turned("Provisioned", "True")),
-            ("Stage", spec.node.as_ref().and(turned("Reachable", "True").or(created))),
-            (last, turned("Staged", "True")),
+            (if spec.launch.is_some() { "Boot" } else { "Inspect" }, transition_time("Provisioned", "True")),
+            ("Stage", spec.node.as_ref().and(transition_time("Reachable", "True").or(created))),
+            (last, transition_time("Staged", "True")),
         ]
     };
     let (repaired, operation) =
-        (spec.repair.as_ref().map(|repair| repair.at.0), spec.change.as_ref().and_then(|change| change.operation));
+        (spec.repair.as_ref().map(|repair| repair.at.0), spec.change.as_ref().and_then(OperationDescriptor::of_change));
     let is_warm =
         condition::find(machine.conditions(), "Ready").is_some_and(|it| it.reason == Reason::Spare.to_string());
 
@@ -67,12 +67,10 @@ pub fn of(machine: &WindowsMachine, is_in_place: bool) -> Option<Progress> {
         _ if spec.is_spare => ("Warming", preparing("Warm")),
         _ if spec.running.is_none() => ("Joining", [preparing("Apply"), vec![verify]].concat()),
         _ if spec.repair.as_ref().is_some_and(|repair| repair.is_pending) => ("Repairing", vec![("Power", repaired)]),
-        Some(Operation::Patch) => ("Patching", vec![drain, ("Install", switched), verify]),
-        Some(Operation::Reboot) => ("Rebooting", vec![drain, ("Reboot", switched), verify]),
-        Some(Operation::RepairByApplying) => ("Repairing", vec![("Apply", repaired), verify]),
-        Some(Operation::RepairByRebooting) => ("Repairing", vec![("Reboot", repaired), verify]),
-        _ if spec.change.is_some() || (is_in_place && turned("UpToDate", "False").is_some()) => {
-            let outdated = turned("UpToDate", "False");
+        Some(operation) if operation.is_repair => (operation.label, vec![(operation.step, repaired), verify]),
+        Some(operation) if operation.starts_node => (operation.label, vec![drain, (operation.step, switched), verify]),
+        _ if spec.change.is_some() || (is_in_place && transition_time("UpToDate", "False").is_some()) => {
+            let outdated = transition_time("UpToDate", "False");
             let staged = machine.status.as_ref().and_then(|status| status.staged_revision.as_ref());
             let wait = ("Wait", outdated.filter(|_| staged.is_some_and(|staged| !machine.runs(staged))));
             ("Upgrading", vec![("Stage", outdated), wait, drain, ("Apply", switched), verify])

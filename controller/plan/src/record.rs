@@ -18,7 +18,7 @@ pub enum RecordStep<S> {
 
 /// Stores a record that was converted from format 1, and then brings the user's object in line with it. Each step waits
 /// until the watch shows the one before, so that no reader sees a finalizer without a record.
-pub fn upkeep<S: State>(recorded: &Recorded<S>, wants_finalizer: bool) -> Option<RecordStep<S>> {
+pub fn sync_record<S: State>(recorded: &Recorded<S>, wants_finalizer: bool) -> Option<RecordStep<S>> {
     let state = recorded.state()?;
     if !recorded.has_stored_record() {
         // A namespace that is being deleted accepts no new object.
@@ -73,14 +73,14 @@ mod tests {
         merge_into(&mut object, &json!({"metadata": {"annotations": {"winpool.io/claimed-by": "old", "own": "x"}}}));
         let claimed = |name: &str| HostStateSpec { claimed_by: Some(name.into()), ..Default::default() };
         let converted = Host::new(Arc::new(object.clone()), None);
-        assert_eq!(upkeep(&converted, true), Some(RecordStep::Save(claimed("old"))));
+        assert_eq!(sync_record(&converted, true), Some(RecordStep::Save(claimed("old"))));
 
         let migrating = stored(object.clone(), claimed("new"));
         assert_eq!(migrating.claimed_by(), Some("new"));
-        let Some(RecordStep::PatchSubject(patch)) = upkeep(&migrating, true) else { panic!() };
+        let Some(RecordStep::PatchSubject(patch)) = sync_record(&migrating, true) else { panic!() };
         merge_into(&mut object, &patch);
         assert_eq!(json!([object.annotations(), object.finalizers()]), json!([{"own": "x"}, [FINALIZER]]));
-        assert_eq!(upkeep(&stored(object, claimed("new")), true), None);
+        assert_eq!(sync_record(&stored(object, claimed("new")), true), None);
     }
 
     #[test]

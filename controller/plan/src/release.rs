@@ -8,8 +8,9 @@ use winpool_api::release::{Release, Source};
 use winpool_api::state::PoolState;
 use winpool_api::version::Version;
 use winpool_model::facts::PodNetwork;
+use winpool_model::programs::needed_files;
 use winpool_model::registries::split_image;
-use winpool_model::release::{Base, CRICTL, IMAGE_SCHEME, Origin, needed_files};
+use winpool_model::release::{Base, CRICTL, IMAGE_SCHEME, Origin};
 use winpool_model::{Reason, StatusMessage};
 
 const OLDEST_KUBERNETES_MINOR: u32 = 29;
@@ -134,12 +135,12 @@ pub fn needs_verifying(origin: &Origin, spec: &PoolSpec) -> bool {
 
 pub fn check_files(release: &Release, needed: &[&str]) -> Result<(), StatusMessage> {
     let missing: Vec<_> = needed.iter().copied().filter(|name| !release.files.contains_key(*name)).collect();
-    let note = Reason::InvalidRelease.message(format!(
+    let message = Reason::InvalidRelease.message(format!(
         "Version {} lacks {}, which this pool needs. Add what is missing to the artifacts of a WindowsRelease for it.",
         release.version,
         missing.join(", ")
     ));
-    if missing.is_empty() { Ok(()) } else { Err(note) }
+    if missing.is_empty() { Ok(()) } else { Err(message) }
 }
 
 pub fn choose<'a>(version: Version, releases: &[&'a WindowsRelease]) -> Result<Chosen<'a>, StatusMessage> {
@@ -214,7 +215,7 @@ mod tests {
 
     fn resolved(version: &str, releases: &[WindowsRelease], pinned_releases: &[Release]) -> Result<Release, Reason> {
         let whole = |origin: Origin| check_files(&origin.release, &CORE_FILES).map(|()| origin.release);
-        origin(version, releases, pinned_releases).and_then(whole).map_err(|note| note.reason)
+        origin(version, releases, pinned_releases).and_then(whole).map_err(|message| message.reason)
     }
 
     #[test]
@@ -323,8 +324,8 @@ mod tests {
     fn the_control_planes_missing_version_suggests_the_minor_before_it() {
         let suggested = |version, control_plane| {
             let [version, control_plane] = [version, control_plane].map(|text| Version::parse(text).unwrap());
-            let note = not_found(version, control_plane, &[], Reason::DownloadFailed.message(""));
-            note.message.split('"').nth(1).map(String::from)
+            let message = not_found(version, control_plane, &[], Reason::DownloadFailed.message(""));
+            message.message.split('"').nth(1).map(String::from)
         };
         assert_eq!(suggested("4.22.1", "4.22.1"), Some("4.21".into()));
         assert_eq!(suggested("5.0.0", "5.0.0"), Some("4.22".into()));

@@ -4,9 +4,9 @@ use k8s_openapi::api::core::v1::Toleration;
 use k8s_openapi::api::node::v1::{RuntimeClass, Scheduling};
 use kube::api::ObjectMeta;
 use winpool_api::keys::HYPER_V_LABEL;
-use winpool_api::platform::PlatformKind;
 use winpool_api::pool::PoolSpec;
 use winpool_api::version::WindowsVersion;
+use winpool_model::pool::PoolSpecExt;
 
 fn class(name: String, handler: &str, label: (&str, String)) -> RuntimeClass {
     let selector = [("kubernetes.io/os".into(), "windows".into()), (label.0.into(), label.1)];
@@ -41,7 +41,7 @@ pub fn of(pool: &PoolSpec, versions: &[WindowsVersion]) -> Vec<RuntimeClass> {
 pub fn ahead_of_nodes(pool: &PoolSpec) -> Vec<RuntimeClass> {
     match pool.windows_version {
         Some(named) => of(pool, &[named]),
-        None if pool.platform.kind != PlatformKind::BareMetal => of(pool, &[WindowsVersion::DEFAULT]),
+        None if !pool.platform_descriptor().uses_existing_hosts => of(pool, &[WindowsVersion::DEFAULT]),
         None if pool.auto_scaling.is_some() => of(pool, &WindowsVersion::ALL),
         // Each host brings its own as it joins.
         None => of(pool, &[]),

@@ -3,8 +3,10 @@
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan, Zoned};
 use kube::ResourceExt;
-use winpool_api::automation::{MaintenanceWindow, or_minutes};
+use winpool_api::automation::MaintenanceWindow;
 use winpool_api::{WindowsNodePool, keys};
+use winpool_model::duration::or_minutes;
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage};
 
 /// A window lasts a week at most.
@@ -28,7 +30,7 @@ fn openings(window: &MaintenanceWindow, now: Timestamp) -> Result<Vec<Zoned>, ji
 }
 
 /// Why no voluntary disruption may begin now. A window that cannot be read is never open.
-pub fn closed(windows: &[MaintenanceWindow], now: Timestamp) -> Option<StatusMessage> {
+pub fn outside_windows(windows: &[MaintenanceWindow], now: Timestamp) -> Option<StatusMessage> {
     let (mut later, mut fault) = (vec![], None);
     for window in windows {
         let length = or_minutes(Some(&window.duration), 0);
@@ -74,7 +76,7 @@ mod tests {
 
     fn saturday_night(zone: &str, start: &str, now: &str) -> Option<String> {
         let window = parse(json!({"days": ["Saturday"], "start": start, "duration": "4h", "timeZone": zone}));
-        closed(&[window], now.parse().unwrap()).map(|note| note.message)
+        outside_windows(&[window], now.parse().unwrap()).map(|message| message.message)
     }
 
     #[test]
@@ -88,7 +90,7 @@ mod tests {
         assert!(berlin("2027-01-03T01:00:00Z").unwrap().contains("2027-01-09T22:00:00+01:00"));
         assert_eq!(saturday_night("UTC", "2:00", "2027-01-02T02:00:00Z"), None);
         assert!(saturday_night("Europe/Berln", "22:00", "2027-01-02T21:00:00Z").unwrap().contains("no time zone"));
-        assert_eq!(closed(&[], at(0)), None);
+        assert_eq!(outside_windows(&[], at(0)), None);
     }
 
     /// Also across the changes to and from summer time.
@@ -102,9 +104,13 @@ mod tests {
                 json!({"days": [day], "start": format!("{}:30", random.u8(..24)), "duration": "1h", "timeZone": zone}),
             )];
             let now = at(1_800_000_000 + random.i64(0..40_000_000));
-            let Some(note) = closed(&windows, now) else { continue };
-            let opening: Timestamp = note.message.split(' ').find_map(|word| word.parse().ok()).unwrap();
-            assert!(closed(&windows, opening).is_none() && closed(&windows, opening - 1.second()).is_some(), "{note}");
+            let Some(message) = outside_windows(&windows, now) else { continue };
+            let opening: Timestamp = message.message.split(' ').find_map(|word| word.parse().ok()).unwrap();
+            assert!(
+                outside_windows(&windows, opening).is_none()
+                    && outside_windows(&windows, opening - 1.second()).is_some(),
+                "{message}"
+            );
             assert!(opening > now && opening.duration_since(now) < SignedDuration::from_hours(169));
         }
     }

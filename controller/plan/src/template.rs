@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use winpool_api::platform::PlatformKind;
 use winpool_api::pool::PoolSpec;
 use winpool_api::version::WindowsVersion;
+use winpool_model::platform::fixed_settings;
+use winpool_model::pool::PoolSpecExt;
 
 const DEFAULT_PORT: u16 = 22;
 
@@ -29,7 +30,7 @@ fn drop_unset(value: &mut Value) {
 pub fn settings(pool: &PoolSpec) -> String {
     let windows = pool.windows_version.unwrap_or(WindowsVersion::DEFAULT);
     let ssh = json!([user(pool), port(pool)]);
-    digest(json!({"platform": pool.platform.fixed_part(), "windows": windows, "ssh": ssh}))
+    digest(json!({"platform": fixed_settings(&pool.platform), "windows": windows, "ssh": ssh}))
 }
 
 pub fn pin(pool: &PoolSpec, version: &str, retry: Option<&str>) -> String {
@@ -41,9 +42,8 @@ pub fn owner(namespace: &str, infra_id: &str) -> String {
     digest(json!([namespace, infra_id]))
 }
 
-/// Azure reserves the name Administrator.
 pub fn user(pool: &PoolSpec) -> String {
-    let default = if pool.platform.kind == PlatformKind::Azure { "winpool" } else { "Administrator" };
+    let default = pool.platform_descriptor().default_ssh_user;
     pool.ssh.as_ref().and_then(|ssh| ssh.user.as_ref()).map_or(default, |user| &user.0).into()
 }
 

@@ -96,7 +96,7 @@ pub fn rollout(
     let began = began.or(ROLLOUTS.into_iter().filter_map(holds).map(|found| found.last_transition_time.0).min());
     let has_failed = condition::find(&status.conditions, "Ready")
         .and_then(StatusMessage::of)
-        .is_some_and(|note| note.reason == Reason::RolloutFailed);
+        .is_some_and(|message| message.reason == Reason::RolloutFailed);
     match began.filter(|_| status.desired_replicas > 0 && !has_failed) {
         Some(began) if holds("Ready").is_some() => (None, Some(now.duration_since(began))),
         under_way => (under_way, None),

@@ -5,7 +5,7 @@ use flate2::read::MultiGzDecoder;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
-use winpool_model::release::is_known_file;
+use winpool_model::programs::is_known_file;
 
 pub const MAX_FILE_BYTES: u64 = 1 << 30;
 /// For all that one archive expands to, with the archives inside it.

@@ -6,10 +6,10 @@ use serde_json::json;
 use winpool_api::launch::HOST_KEY_LABEL;
 use winpool_api::platform::PlatformKind;
 use winpool_model::facts::ClusterFacts;
+use winpool_model::platform::PlatformDescriptor;
 use winpool_model::registries::{is_plain_host, plain_proxy};
 
 const SCRIPT: &str = include_str!("../powershell/first-boot.ps1");
-const GUEST_ATTRIBUTES: &str = "http://metadata.google.internal/computeMetadata/v1/instance/guest-attributes";
 
 /// EC2 takes 16 KB of user data, which the script and an RSA key share with this list.
 const MAX_BYPASS_BYTES: usize = 1000;
@@ -53,7 +53,7 @@ pub fn first_boot(
     public_key: &str,
     proxy: Option<&WinHttpProxy>,
 ) -> String {
-    let attribute = (platform == PlatformKind::Gcp).then(|| format!("{GUEST_ATTRIBUTES}/{HOST_KEY_LABEL}"));
+    let attribute = PlatformDescriptor::of(platform).guest_attributes.map(|url| format!("{url}/{HOST_KEY_LABEL}"));
     let settings = json!({"user": user, "port": port, "key": public_key, "label": HOST_KEY_LABEL, "attribute": attribute, "proxy": proxy});
     format!("$Encoded = '{}'\n{SCRIPT}", BASE64_STANDARD.encode(settings.to_string()))
 }

@@ -6,8 +6,9 @@ use crate::state::{File, Service, command_line};
 use crate::{containerd, layout};
 use serde_json::json;
 use winpool_api::keys::NOT_READY_TAINT;
-use winpool_api::node::{Node, kubelet_settings};
+use winpool_api::node::Node;
 use winpool_model::facts::NodeAccess;
+use winpool_model::kubelet::kubelet_settings;
 use winpool_model::release::KUBELET;
 
 pub const NAME: &str = "kubelet";

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, json};
 use winpool_api::automation::UpdateSource;
 use winpool_api::node::Node;
-use winpool_model::facts::{ClusterFacts, DEFAULT_VXLAN_PORT, HostRequirements, PodNetwork};
+use winpool_model::facts::{ClusterFacts, DEFAULT_VXLAN_PORT, HostRequirements};
 use winpool_model::registries::{Registries, split_image};
 
 /// It needs no release, so that a version that cannot be had holds up no new CA.
@@ -84,7 +84,7 @@ fn host_requirements(cluster: &ClusterFacts, live: &Live) -> HostRequirements {
     let has_proxy = cluster.variable("HTTPS_PROXY").is_some();
     HostRequirements {
         api: cluster.access.api_endpoint().filter(|_| !has_proxy).map(resolved),
-        has_custom_vxlan_port: matches!(cluster.network, PodNetwork::OvnHybridOverlay { vxlan_port } if vxlan_port != DEFAULT_VXLAN_PORT),
+        has_custom_vxlan_port: cluster.network.configured_vxlan_port().is_some_and(|port| port != DEFAULT_VXLAN_PORT),
         live: digest(live),
         warm: digest(live),
         round: None,

@@ -10,7 +10,8 @@ use winpool_api::machine::{Build, NodeIdentity};
 use winpool_api::release::{Release, Source};
 use winpool_api::version::{Version, WindowsVersion};
 use winpool_model::facts::{ClusterFacts, NodeFacts};
-use winpool_model::release::{CONTAINERD, CSI_PROXY, EXPORTER, SPECIAL_FILES, needed_files};
+use winpool_model::programs::{needed_files, special_files};
+use winpool_model::release::{CONTAINERD, CSI_PROXY, EXPORTER};
 
 pub const CSI_PROXY_NAME: &str = "csi-proxy";
 const CNI_STATE: &str = r"C:\var\lib\cni";
@@ -31,7 +32,7 @@ impl Blueprint {
     /// The revision digests what a sample node would get, so it changes exactly when some host's state would.
     pub fn new(release: Release, cluster: ClusterFacts, node: NodeFacts) -> Self {
         let (needed, mut programs) = (needed_files(cluster.network, cluster.platform), release.files.clone());
-        programs.retain(|name, _| needed.contains(&name.as_str()) || !SPECIAL_FILES.contains(&name.as_str()));
+        programs.retain(|name, _| needed.contains(&name.as_str()) || !special_files().contains(name.as_str()));
         programs.retain(|name, _| name != EXPORTER || cluster.exporter_port.is_some());
         let build = Build {
             revision: String::new(),

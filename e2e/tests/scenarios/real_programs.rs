@@ -118,7 +118,7 @@ fn runs_as_configured(lab: &Lab, programs: &str, version: &str) {
     assert_eq!([&info["kubeletVersion"], &info["operatingSystem"]], [version, "linux"]);
     assert!(info["containerRuntimeVersion"].as_str().unwrap().starts_with("containerd://1.6."), "{info}");
     assert_eq!(status["addresses"][0], json!({"type": "InternalIP", "address": "192.0.2.11"}));
-    assert_eq!(status["capacity"]["pods"], winpool_api::node::MAX_PODS.to_string());
+    assert_eq!(status["capacity"]["pods"], winpool_model::kubelet::MAX_PODS.to_string());
     assert_ne!(status["capacity"]["cpu"], status["allocatable"]["cpu"]);
     assert_eq!(node["metadata"]["labels"]["node.openshift.io/os_id"], "Windows");
     assert_eq!(

@@ -1,6 +1,6 @@
 //! `platform.aws`.
 
-use super::{Tag, tag_rules};
+use super::tag::{Tag, tag_rules};
 use crate::text::{LocalReference, checked_text};
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};

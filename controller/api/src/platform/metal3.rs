@@ -1,6 +1,6 @@
 //! `platform.metal3`.
 
-use super::selector_rules;
+use super::selector::selector_rules;
 use crate::text::{ObjectName, UrlText, checked_text};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::JsonSchema;

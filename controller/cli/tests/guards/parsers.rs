@@ -106,7 +106,7 @@ fn maintenance_windows() {
         let (day, start) = (days[opens as usize / 1440], format!("{}:{:02}", opens % 1440 / 60, opens % 60));
         let closed = |start: &str, zone: &str| {
             let window = json!({"days": [day], "start": start, "duration": format!("{length}m"), "timeZone": zone});
-            schedule::closed(&[parse(window)], Timestamp::from_second(minute * 60).unwrap())
+            schedule::outside_windows(&[parse(window)], Timestamp::from_second(minute * 60).unwrap())
         };
         assert_eq!(closed(&start, zone).is_none(), (minute + offset - opens).rem_euclid(WEEK) < length);
         assert!(closed(&damaged_text(random, &start), &format!("{zone}?{}", text(random, 5))).is_some());

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio_util::task::AbortOnDropHandle;
-use winpool_plan::autoscale::is_unschedulable;
+use winpool_plan::placement::is_unschedulable;
 use winpool_runtime::{Random, Reader, Store, WatchEvent};
 
 pub struct PendingPods {

@@ -9,7 +9,8 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Pod;
 use std::sync::Arc;
 use winpool_model::StatusMessage;
-use winpool_plan::autoscale::{self, AutoscaleInputs, PodRequirements, Survey};
+use winpool_plan::placement::{AutoscaleInputs, PodRequirements, Survey};
+use winpool_plan::pool::autoscale;
 use winpool_provider::ProvisionRequest;
 use winpool_runtime::error::ApiResult;
 use winpool_runtime::{Key, Reader, Scope};
@@ -20,10 +21,10 @@ impl PoolObservation {
     /// It starts or stops the cluster's watch of pending pods, so a command that only looks once does without it.
     pub async fn add_demand(&mut self, observer: &Observer, memory: &mut PoolMemory) {
         match self.read_demand(observer, memory).await {
-            Ok(demand) => self.cluster.demand = demand,
+            Ok(demand) => self.cluster.autoscaling = demand,
             Err(why) => {
                 tracing::warn!("autoscaling waits: {why}");
-                self.cluster.is_demand_unreadable = true;
+                self.cluster.is_autoscaling_unreadable = true;
             }
         }
     }
@@ -60,8 +61,9 @@ impl PoolObservation {
             tracing::warn!("the size of a new machine is not known: {}", error.status_message());
             memory.survey.as_ref().and_then(|kept| kept.size)
         });
-        let nodes = self
-            .with_input(|input| input.members.iter().filter_map(|member| member.node?.metadata.name.clone()).collect());
+        let nodes = self.with_input(|input| {
+            input.replicas.iter().filter_map(|replica| replica.node?.metadata.name.clone()).collect()
+        });
         let taken = survey(&client.reader, nodes).await.map_err(request_failed)?;
         let survey = memory.survey.insert(Arc::new(Survey { size, at: observer.clock.now(), ..taken })).clone();
         Ok(Some(AutoscaleInputs { pending, survey, offers: vec![], hosts }))

@@ -8,6 +8,7 @@ use winpool_api::launch::{Launch, Template};
 use winpool_api::platform::Tag;
 use winpool_api::state::OwnedSite;
 use winpool_model::StatusMessage;
+use winpool_model::pool::PoolSpecExt;
 use winpool_plan::pool::key::generated_key_secret;
 use winpool_plan::{schedule, template};
 use winpool_provider::ProvisionRequest;

@@ -4,7 +4,7 @@ use super::resolution::Resolution;
 use std::sync::Arc;
 use winpool_api::WindowsNodePool;
 use winpool_api::launch::Template;
-use winpool_plan::autoscale::Survey;
+use winpool_plan::placement::Survey;
 
 #[derive(Default)]
 pub struct PoolMemory {

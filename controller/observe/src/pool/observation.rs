@@ -21,8 +21,8 @@ use winpool_model::record::Recorded;
 use winpool_model::{Reason, StatusMessage};
 use winpool_plan::orphans::{self, Inventory};
 use winpool_plan::pool::record::{self, PoolRecordInput};
-use winpool_plan::pool::{ClusterInputs, Member, PoolInput};
-use winpool_plan::{autoscale, cluster, node, schedule};
+use winpool_plan::pool::{ClusterInputs, NodeHealth, PoolInput, Replica, autoscale};
+use winpool_plan::{cluster, node, schedule};
 use winpool_runtime::{Key, Scope};
 
 pub struct PoolRequest<'a> {
@@ -110,13 +110,16 @@ impl PoolObservation {
         let windows = settings.as_ref().and_then(|settings| settings.spec.maintenance_windows.as_deref());
         let pause = cluster::pause(&pool, snapshot.hosted_cluster(), now);
         let cluster = ClusterInputs {
-            closed: schedule::closed(windows.unwrap_or_default(), now),
+            outside_windows: schedule::outside_windows(windows.unwrap_or_default(), now),
             pause_end: pause.and_then(|pause| pause.end),
-            cluster_health: (all_nodes.iter().filter(|found| !node::is_ready(found)).count(), all_nodes.len()),
-            connected: client.map_or(now, |client| client.connected),
+            node_health: NodeHealth {
+                not_ready: all_nodes.iter().filter(|node| !node::is_ready(node)).count(),
+                total: all_nodes.len(),
+            },
+            connected_since: client.map_or(now, |client| client.connected),
             stale: snapshot.stale.clone().or(failed_read),
             are_unadopted_known: resolution.unadopted.is_some(),
-            unadopted: resolution.unadopted.clone().unwrap_or_default(),
+            unadopted_nodes: resolution.unadopted.clone().unwrap_or_default(),
             held_back: resolution.target.as_ref().ok().and_then(|target| target.held_back.clone()),
             ..Default::default()
         };
@@ -139,13 +142,13 @@ impl PoolObservation {
 
     pub fn with_input<T>(&self, decide: impl FnOnce(&PoolInput) -> T) -> T {
         let everyone =
-            self.machines.iter().zip(&self.nodes).map(|(machine, node)| Member { machine, node: node.as_deref() });
-        let (spares, members): (Vec<_>, Vec<_>) = everyone.partition(|member| member.machine.spec.is_spare);
+            self.machines.iter().zip(&self.nodes).map(|(machine, node)| Replica { machine, node: node.as_deref() });
+        let (spares, replicas): (Vec<_>, Vec<_>) = everyone.partition(|replica| replica.machine.spec.is_spare);
         let (snapshot, launch) = (&self.snapshot, self.resolution.launch());
         decide(&PoolInput {
             pool: &self.pool,
             state: &self.state,
-            members: &members,
+            replicas: &replicas,
             spares: &spares,
             cluster: &self.cluster,
             target: self.resolution.target.as_ref().map(|target| (&target.blueprint.build, &target.blueprint.release)),

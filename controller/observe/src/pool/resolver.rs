@@ -15,6 +15,7 @@ use winpool_api::version::Version;
 use winpool_api::{WindowsMachine, WindowsNodePool};
 use winpool_model::facts::{ClusterFacts, NodeFacts};
 use winpool_model::hosted::HostedCluster;
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage};
 use winpool_plan::orphans::Inventory;
 use winpool_plan::pool::{is_restored, key};

@@ -3,8 +3,8 @@
 //! Pools decide one at a time, each from the last reports of the others. So no two take the same slot of the budget, or
 //! grow for the same pod.
 
-use crate::autoscale::{self, Offer};
-use crate::pool::{self, ClusterInputs, PoolInput, Usage};
+use crate::placement::Offer;
+use crate::pool::{self, ClusterInputs, PoolInput, Usage, autoscale};
 use winpool_api::state::PoolState;
 
 /// What a pool tells the others.
@@ -81,21 +81,21 @@ pub fn decide(input: &PoolInput, max_unavailable: Option<u16>, siblings: &[Sibli
     let mut cluster = input.cluster.clone();
     cluster.remaining_budget = max_unavailable.map(|most| remaining_budget(most, siblings));
     let mut withheld = None;
-    match (offers(siblings), &mut cluster.demand) {
-        (Some(offers), Some(demand)) => demand.offers = offers,
-        (None, Some(demand)) if !demand.pending.is_empty() => withheld = cluster.demand.take(),
+    match (offers(siblings), &mut cluster.autoscaling) {
+        (Some(offers), Some(autoscaling)) => autoscaling.offers = offers,
+        (None, Some(autoscaling)) if !autoscaling.pending.is_empty() => withheld = cluster.autoscaling.take(),
         _ => {}
     }
     let state = pool::next(&PoolInput { cluster: &cluster, ..*input }, seed);
 
     // The pool's own offer is due even while it waits for the others', or they would wait for each other.
-    cluster.demand = cluster.demand.or(withheld);
+    cluster.autoscaling = cluster.autoscaling.or(withheld);
     let input = PoolInput { cluster: &cluster, ..*input };
     let scaling = match &state.autoscaled {
         None => Scaling::Off,
         Some(autoscaled) => match autoscale::offer(&input, autoscaled) {
             Some(offer) => Scaling::Offer(offer),
-            None if input.can_grow() && !cluster.is_demand_unreadable => Scaling::OfferPending,
+            None if input.can_grow() && !cluster.is_autoscaling_unreadable => Scaling::OfferPending,
             None => Scaling::Off,
         },
     };

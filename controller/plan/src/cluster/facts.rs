@@ -12,6 +12,7 @@ use winpool_api::version::Version;
 use winpool_model::cluster::ClusterSettings;
 use winpool_model::facts::{ClusterFacts, NodeAccess, PodNetwork};
 use winpool_model::hosted::{HostedCluster, Named, NetworkEntry, Proxy};
+use winpool_model::platform::PlatformDescriptor;
 use winpool_model::registries::Registries;
 use winpool_model::{Reason, StatusMessage};
 
@@ -164,7 +165,7 @@ fn environment(hosted: &HostedCluster, access: &NodeAccess, domain: &str, platfo
         networks.into_iter().flatten().map(|entry| entry.cidr.clone()).collect();
     direct.extend(["localhost".into(), "127.0.0.1".into(), ".svc".into(), format!(".{domain}")]);
     direct.extend(proxy.no_proxy.split([',', ';', ' ', '\r', '\n']).filter(|name| !name.is_empty()).map(String::from));
-    direct.extend(platform.is_cloud().then(|| METADATA_ADDRESS.into()));
+    direct.extend(PlatformDescriptor::of(platform).is_public_cloud.then(|| METADATA_ADDRESS.into()));
     match hosted.external {
         Some(_) => direct.extend(access.api_endpoint().map(|(host, _)| host)),
         None => direct.extend(exempted_by_hypershift(hosted)),

@@ -1,6 +1,6 @@
 //! A cluster's record: the identity of an external cluster, and the jump host's key.
 
-use crate::record::{RecordStep, upkeep};
+use crate::record::{RecordStep, sync_record};
 use winpool_api::state::ClusterStateSpec;
 use winpool_model::cluster::ClusterSettings;
 use winpool_model::facts::Login;
@@ -33,7 +33,7 @@ pub fn next(input: &ClusterRecordInput) -> Option<RecordStep<ClusterStateSpec>> 
         return Some(RecordStep::Save(pinned));
     }
     // Uninstalling deletes WindowsClusters along with the controller, so one that nothing uses has no finalizer.
-    upkeep(settings, input.is_in_use)
+    sync_record(settings, input.is_in_use)
 }
 
 /// The jump host whose key is to be fetched and trusted, before the first call passes through it.

@@ -1,5 +1,6 @@
 //! Which host to claim, or why none will do.
 
+use super::kind::{best_fit, satisfies};
 use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 use winpool_api::WindowsMachine;
@@ -58,11 +59,11 @@ fn admits(host: &Host, pool: &PoolSpec) -> bool {
 pub fn host_to_wake<'a>(hosts: &'a [Host], pool: &PoolSpec, machine: &WindowsMachine) -> Option<&'a Host> {
     let free: Vec<_> = matching(hosts, pool).ok()?.into_iter().filter(|host| is_free(host)).collect();
     let is_waiting = free.iter().filter_map(|host| host.wake()).any(|wake| wake.by == machine.name_any());
-    let is_asleep = |host: &&Host| {
+    let is_off = |host: &&Host| {
         let obstacle = misfit(host, wanted(pool, machine)).or_else(|| obstacle(host, pool));
-        host.wake().is_none() && obstacle.is_some_and(|note| note.reason == Reason::PoweredOff)
+        host.wake().is_none() && obstacle.is_some_and(|message| message.reason == Reason::PoweredOff)
     };
-    free.into_iter().find(is_asleep).filter(|_| !is_waiting)
+    free.into_iter().find(is_off).filter(|_| !is_waiting)
 }
 
 /// The record of the host called `host` once `machine` lets go of it, if that changes it. A machine whose claim was lost
@@ -83,7 +84,7 @@ pub fn released(
 
 /// What autoscaling chooses from.
 pub fn selected(hosts: &[Host], pool: &PoolSpec) -> Result<Vec<SelectedHost>, StatusMessage> {
-    let only_needs_power = |note: StatusMessage| matches!(note.reason, Reason::PoweredOff | Reason::PoweringOn);
+    let only_needs_power = |message: StatusMessage| matches!(message.reason, Reason::PoweredOff | Reason::PoweringOn);
     let describe = |host: &Host| SelectedHost {
         kind: kind(host),
         claimed_by: host.claimed_by().map(String::from),
@@ -117,7 +118,7 @@ fn describe(wanted: HostKind) -> String {
 fn misfit(host: &Host, wanted: Option<HostKind>) -> Option<StatusMessage> {
     let (wanted, has) = wanted.zip(kind(host))?;
     let remedy = || format!("It is not {}, which suits the pending pods. Add such a host.", describe(wanted));
-    (!wanted.is_met_by(has)).then(|| Reason::InsufficientHosts.message(remedy()))
+    (!satisfies(has, wanted)).then(|| Reason::InsufficientHosts.message(remedy()))
 }
 
 fn choose<'a>(hosts: &'a [Host], pool: &PoolSpec, wanted: Option<HostKind>) -> Result<&'a Host, StatusMessage> {
@@ -127,21 +128,22 @@ fn choose<'a>(hosts: &'a [Host], pool: &PoolSpec, wanted: Option<HostKind>) -> R
         match misfit(host, wanted).or_else(|| obstacle(host, pool)) {
             None if wanted.is_none() => return Ok(host),
             None => fitting.extend(kind(host).map(|kind| (host, kind))),
-            Some(note) => obstacles.push(note.about(&format!("WindowsHost {}", host.name_any()))),
+            Some(message) => obstacles.push(message.about(&format!("WindowsHost {}", host.name_any()))),
         }
     }
-    if let Some(host) = wanted.and_then(|wanted| wanted.closest(fitting.into_iter())) {
+    if let Some(host) = wanted.and_then(|wanted| best_fit(wanted, fitting.into_iter())) {
         return Ok(host);
     }
     // A host that may yet turn out fine is no cause for alarm.
-    let is_hopeless = |note: &StatusMessage| matches!(note.reason, Reason::InsufficientHosts | Reason::PoweredOff);
-    obstacles.sort_by_key(|note| (is_hopeless(note), note.reason.needs_attention()));
+    let is_hopeless =
+        |message: &StatusMessage| matches!(message.reason, Reason::InsufficientHosts | Reason::PoweredOff);
+    obstacles.sort_by_key(|message| (is_hopeless(message), message.reason.needs_attention()));
     let claimed = matching.iter().filter(|host| host.claimed_by().is_some()).count();
     let count =
         format!("No WindowsHost is available: {} match hostSelector, of which {claimed} are claimed.", matching.len());
     Err(match obstacles.first() {
-        Some(note) if note.reason.needs_attention() => note.reason.message(format!("{count} {note}")),
-        Some(note) => note.clone(),
+        Some(message) if message.reason.needs_attention() => message.reason.message(format!("{count} {message}")),
+        Some(message) => message.clone(),
         None => Reason::InsufficientHosts.message(match wanted {
             Some(wanted) => format!("{count} Add one for the pending pods, such as {}.", describe(wanted)),
             None => format!("{count} Add hosts, widen the selector or lower replicas."),
@@ -173,8 +175,8 @@ fn obstacle(host: &Host, pool: &PoolSpec) -> Option<StatusMessage> {
         return other_windows(host, pool);
     }
     if available.status != "True" || host.needs_cleaning() || host.pinned_key().is_none() {
-        let is_outdated = |note: &StatusMessage| matches!(note.reason, Reason::AsExpected | Reason::Claimed);
-        return Some(StatusMessage::of(available).filter(|note| !is_outdated(note)).unwrap_or_else(inspecting));
+        let is_outdated = |message: &StatusMessage| matches!(message.reason, Reason::AsExpected | Reason::Claimed);
+        return Some(StatusMessage::of(available).filter(|message| !is_outdated(message)).unwrap_or_else(inspecting));
     }
     other_windows(host, pool)
 }
@@ -223,7 +225,7 @@ mod tests {
     fn chosen(hosts: &[Host], selector: Value, windows: Value) -> Result<String, Reason> {
         let platform = json!({"type": "BareMetal", "bareMetal": {"hostSelector": selector}});
         let pool = serde_json::from_value(json!({"clusterName": "c", "platform": platform, "windowsVersion": windows}));
-        choose(hosts, &pool.unwrap(), None).map(|host| host.name_any()).map_err(|note| note.reason)
+        choose(hosts, &pool.unwrap(), None).map(|host| host.name_any()).map_err(|message| message.reason)
     }
 
     #[test]

@@ -6,7 +6,7 @@ use winpool_model::condition::Conditions;
 use winpool_model::facts::{HostReport, Verb};
 
 /// A host that needs nothing is asked how it is after this long, or up to `SPREAD_SECONDS` sooner.
-const CHECK_UP: SignedDuration = SignedDuration::from_mins(5);
+const POLL_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 const SPREAD_SECONDS: i32 = 120;
 /// Nothing is begun on the strength of an older report.
 pub const FRESH: SignedDuration = SignedDuration::from_secs(30);
@@ -18,37 +18,49 @@ const SILENCE: SignedDuration = SignedDuration::from_secs(30);
 #[derive(Clone, Debug, Default)]
 pub struct LastCall {
     pub verb: Option<Verb>,
-    /// With the time when it was first read.
-    pub report: Option<(HostReport, Timestamp)>,
-    /// With the time since which calls have failed.
-    pub trouble: Option<(StatusMessage, Timestamp)>,
+    pub report: Option<TimedReport>,
+    pub error: Option<CallError>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TimedReport {
+    pub report: HostReport,
+    /// The report ages from when a reconcile first read it.
+    pub read_at: Timestamp,
+}
+
+#[derive(Clone, Debug)]
+pub struct CallError {
+    pub message: StatusMessage,
+    /// Every call has failed since then.
+    pub since: Timestamp,
 }
 
 impl LastCall {
     pub fn report(&self) -> Option<&HostReport> {
-        self.report.as_ref().map(|(report, _)| report)
+        self.report.as_ref().map(|timed| &timed.report)
     }
 
-    pub fn trouble(&self) -> Option<&StatusMessage> {
-        self.trouble.as_ref().map(|(trouble, _)| trouble)
+    pub fn error(&self) -> Option<&StatusMessage> {
+        self.error.as_ref().map(|error| &error.message)
     }
 
     pub(crate) fn has_report_within(&self, age: SignedDuration, now: Timestamp) -> bool {
-        self.report.as_ref().is_some_and(|(_, at)| now.duration_since(*at) < age)
+        self.report.as_ref().is_some_and(|report| now.duration_since(report.read_at) < age)
     }
 
     /// The report's microseconds serve as chance, so that hosts which were asked together drift apart.
-    pub(crate) fn check_up(&self) -> SignedDuration {
-        let sooner = self.report.as_ref().map_or(0, |(_, at)| at.subsec_microsecond() % SPREAD_SECONDS);
-        CHECK_UP - SignedDuration::from_secs(sooner.into())
+    pub(crate) fn poll_interval(&self) -> SignedDuration {
+        let sooner = self.report.as_ref().map_or(0, |report| report.read_at.subsec_microsecond() % SPREAD_SECONDS);
+        POLL_INTERVAL - SignedDuration::from_secs(sooner.into())
     }
 
-    pub(crate) fn has_had_trouble_for(&self, duration: SignedDuration, now: Timestamp) -> bool {
-        self.trouble.as_ref().is_some_and(|(_, since)| now.duration_since(*since) >= duration)
+    pub(crate) fn has_failed_for(&self, duration: SignedDuration, now: Timestamp) -> bool {
+        self.error.as_ref().is_some_and(|error| now.duration_since(error.since) >= duration)
     }
 
     pub(crate) fn is_silent(&self, now: Timestamp) -> bool {
-        self.report.is_none() && self.has_had_trouble_for(SILENCE, now)
+        self.report.is_none() && self.has_failed_for(SILENCE, now)
     }
 
     /// An earlier verb's clean report is not enough: a stage may have begun since.
@@ -57,9 +69,9 @@ impl LastCall {
     }
 
     pub(crate) fn set_reachable(&self, conditions: &mut Conditions) {
-        match (self.report(), self.trouble()) {
+        match (self.report(), self.error()) {
             (None, None) => conditions.keep("Reachable"),
-            (None, trouble) => conditions.set_unless("Reachable", trouble),
+            (None, error) => conditions.set_unless("Reachable", error),
             (Some(_), _) => conditions.set_unless("Reachable", None),
         }
     }
@@ -73,8 +85,9 @@ mod tests {
     #[test]
     fn hosts_that_reported_in_one_second_are_asked_again_over_two_minutes() {
         let wait = |nanoseconds| {
-            let report = Some((HostReport::default(), Timestamp::new(0, nanoseconds).unwrap()));
-            LastCall { report, ..Default::default() }.check_up().as_secs()
+            let report =
+                Some(TimedReport { report: HostReport::default(), read_at: Timestamp::new(0, nanoseconds).unwrap() });
+            LastCall { report, ..Default::default() }.poll_interval().as_secs()
         };
         let waits: BTreeSet<_> = (0..1_000_000_000).step_by(997_001).map(wait).collect();
         assert_eq!(waits, (181..=300).collect());

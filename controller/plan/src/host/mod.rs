@@ -3,80 +3,36 @@
 mod calls;
 pub mod choice;
 mod identity;
+mod input;
+mod kind;
 mod last_call;
 pub mod power;
 mod record;
 mod rekey;
+mod status;
+mod step;
 #[cfg(test)]
 mod tests;
 
 pub use calls::preempts;
 pub use identity::{identity, own_identity};
-pub use last_call::{CLEANING_LIMIT, FRESH, LastCall};
+pub use input::HostInput;
+pub(crate) use kind::best_fit;
+pub use last_call::{CLEANING_LIMIT, CallError, FRESH, LastCall, TimedReport};
 pub use record::needed_secret;
 pub use rekey::{Rekey, rekey, rekeying};
+pub use status::status;
+pub use step::{Decision, Step};
 
-use crate::machine::Cluster;
+use crate::cluster_view::Cluster;
 use crate::node;
-use crate::record::RecordStep;
 use jiff::Timestamp;
-use winpool_api::host::Power;
-use winpool_api::host::{AVAILABLE, HostStatus, HostSummary};
+use winpool_api::host::{AVAILABLE, Power};
 use winpool_api::machine::NodeIdentity;
-use winpool_api::state::{HostStateSpec, Leftovers};
-use winpool_api::{WindowsHost, WindowsMachine, keys};
-use winpool_model::condition::{self, Conditions};
+use winpool_api::state::Leftovers;
+use winpool_api::{WindowsHost, keys};
 use winpool_model::facts::HostReport;
-use winpool_model::host::Host;
-use winpool_model::{Reason, StatusMessage};
-
-/// A namespace, a machine's name and its token are shorter.
-const MAX_OWNER: usize = 128;
-
-pub struct HostInput<'a> {
-    pub host: &'a Host,
-    /// The machine that the claim names, if it exists.
-    pub claimant: Option<&'a WindowsMachine>,
-    /// The machines that have recorded the host as their instance.
-    pub dependents: &'a [&'a WindowsMachine],
-    /// The cluster of the leftovers, with the Node that has their Node's name.
-    pub cluster: Cluster<'a>,
-    pub last_call: &'a LastCall,
-    /// The key of the host that last let the controller in.
-    pub shown_host_key: Option<&'a str>,
-    /// What its BMC says, if it has one.
-    pub power: Option<Result<Power, &'a StatusMessage>>,
-    /// The host, or a dependent's pool, has a new value of the annotation `winpool.io/retry`.
-    pub is_retry_requested: bool,
-    pub now: Timestamp,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Step {
-    Wait,
-    Inspect,
-    /// Remove this owner's install.
-    Clean(String),
-    DeleteNode,
-    Record(RecordStep<HostStateSpec>),
-    /// Release the Secret that the record names, unless another host needs it, and then save this.
-    SwapHeldSecret(HostStateSpec),
-    /// Claim the host for this machine, if the API server confirms that the machine still has it.
-    Reclaim(String),
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Decision {
-    pub step: Step,
-    /// Why the host is not available, unless it is.
-    pub obstacle: Option<StatusMessage>,
-}
-
-impl Step {
-    fn because(self, obstacle: StatusMessage) -> Decision {
-        Decision { step: self, obstacle: Some(obstacle) }
-    }
-}
+use winpool_model::{Reason, StatusMessage, condition};
 
 pub fn next(input: &HostInput) -> Decision {
     let host = input.host;
@@ -111,11 +67,11 @@ fn free(input: &HostInput) -> Decision {
         let off = || Reason::PoweredOff.message("It is off, until a pool needs it.");
         return Step::Wait.because(host.wake().map_or_else(off, |_| powering_on()));
     }
-    let is_unreachable = call.trouble().is_none_or(|trouble| trouble.reason == Reason::HostUnreachable);
+    let is_unreachable = call.error().is_none_or(|error| error.reason == Reason::HostUnreachable);
     let obstacle = match call.report() {
         Some(report) => identity_on(host, report).err(),
         None if host.wake().is_some() && is_unreachable => Some(powering_on()),
-        None => Some(call.trouble().cloned().unwrap_or(Reason::Inspecting.message("Inspecting the host."))),
+        None => Some(call.error().cloned().unwrap_or(Reason::Inspecting.message("Inspecting the host."))),
     };
     if let Some(step) = record::reclaim(input) {
         return Decision { step, obstacle };
@@ -126,7 +82,7 @@ fn free(input: &HostInput) -> Decision {
     if power::is_wake_over(host, is_shown && obstacle != Some(powering_on()), input.now) {
         return Decision { step: end_wake(), obstacle };
     }
-    let is_due = !call.has_report_within(if obstacle.is_some() { FRESH } else { call.check_up() }, input.now);
+    let is_due = !call.has_report_within(if obstacle.is_some() { FRESH } else { call.poll_interval() }, input.now);
     Decision { step: if is_due { Step::Inspect } else { Step::Wait }, obstacle }
 }
 
@@ -162,8 +118,8 @@ fn clean(input: &HostInput, leftovers: &Leftovers) -> Decision {
         return done.because(cleaning);
     }
     if !call.has_removed(&leftovers.owner) {
-        let trouble = call.trouble().map(|trouble| trouble.about("It is still to be cleaned"));
-        return Step::Clean(leftovers.owner.clone()).because(trouble.unwrap_or(cleaning));
+        let error = call.error().map(|error| error.about("It is still to be cleaned"));
+        return Step::Clean(leftovers.owner.clone()).because(error.unwrap_or(cleaning));
     }
     match input.cluster {
         Cluster::Unknown(why) if !host.is_deleting() => Step::Wait.because(why.clone()),
@@ -171,32 +127,5 @@ fn clean(input: &HostInput, leftovers: &Leftovers) -> Decision {
             Step::DeleteNode.because(cleaning)
         }
         _ => done.because(cleaning),
-    }
-}
-
-pub fn status(input: &HostInput, obstacle: Option<&StatusMessage>, rekeying: Option<&StatusMessage>) -> HostStatus {
-    let mut conditions = Conditions::new(input.host.conditions(), input.host.metadata.generation, input.now);
-    match input.claimant.and_then(|machine| condition::find(machine.conditions(), "Reachable")) {
-        Some(theirs) => {
-            conditions.set_unless("Reachable", StatusMessage::of(theirs).filter(|_| theirs.status == "False").as_ref())
-        }
-        None => input.last_call.set_reachable(&mut conditions),
-    }
-    conditions.set_unless(AVAILABLE, obstacle);
-    conditions.set_unless("CredentialsCurrent", rekeying);
-    input.power.iter().for_each(|power| conditions.set_unless("PowerManaged", power.err()));
-    let facts = input.last_call.report().map(|report| HostSummary {
-        computer_name: report.computer_name.clone(),
-        build: report.build,
-        processors: report.processors,
-        memory_mib: u32::try_from(report.memory_bytes >> 20).unwrap_or(u32::MAX),
-        windows_version: report.windows_version(),
-        owner: report.install.as_ref().map(|install| install.owner.chars().take(MAX_OWNER).collect()),
-    });
-    HostStatus {
-        claimed_by: input.host.claimed_by().map(String::from),
-        facts: facts.or_else(|| input.host.status.as_ref()?.facts.clone()),
-        power_state: input.power.and_then(Result::ok),
-        conditions: conditions.list,
     }
 }

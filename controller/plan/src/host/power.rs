@@ -1,6 +1,6 @@
 //! When a host with a BMC is powered on, or power-cycled.
 
-use crate::machine::Cluster;
+use crate::cluster_view::Cluster;
 use crate::node;
 use jiff::{SignedDuration, Timestamp};
 use winpool_api::WindowsMachine;
@@ -10,7 +10,7 @@ use winpool_model::host::Host;
 use winpool_model::{Reason, StatusMessage, condition};
 
 /// Long enough for a reboot that installs updates.
-const DEFAULT_PATIENCE: SignedDuration = SignedDuration::from_mins(20);
+const DEFAULT_POWER_CYCLE_AFTER: SignedDuration = SignedDuration::from_mins(20);
 /// How long a host that was powered on for a claim may take to answer.
 const BOOT_LIMIT: SignedDuration = SignedDuration::from_mins(20);
 
@@ -53,7 +53,9 @@ fn is_cycle_wanted(input: &PowerInput) -> bool {
     let is_dead = matches!(input.cluster, Cluster::Up { node_with_same_name, .. } if !node_with_same_name.is_some_and(node::is_ready));
     let is_current = |asked: &Timestamp| {
         let repair = input.claimant.and_then(|machine| machine.spec.repair.as_ref());
-        repair.is_some() && *asked >= input.watched_since && input.now.duration_since(*asked) < DEFAULT_PATIENCE
+        repair.is_some()
+            && *asked >= input.watched_since
+            && input.now.duration_since(*asked) < DEFAULT_POWER_CYCLE_AFTER
     };
     is_dead
         && input.host.state().and_then(|state| state.power_cycle_requested).filter(is_current)
@@ -61,7 +63,7 @@ fn is_cycle_wanted(input: &PowerInput) -> bool {
 }
 
 /// Where most hosts fall silent together, it is the network or the power that has failed.
-pub fn is_spared(input: &PowerInput) -> bool {
+pub fn is_exempt(input: &PowerInput) -> bool {
     let silent = input.fleet.iter().filter(|other| silent_since(other).is_some()).count();
     let is_widespread = silent > 1 && silent * 2 > input.fleet.len();
     is_widespread || input.host.spec.maintenance == Some(true) || !matches!(input.cluster, Cluster::Up { .. })
@@ -70,7 +72,8 @@ pub fn is_spared(input: &PowerInput) -> bool {
 /// Once for each outage.
 fn has_hung(input: &PowerInput) -> Option<bool> {
     let given = &input.host.spec.bmc.as_ref()?.power_cycle_after;
-    let (patience, machine) = (given.as_ref().map_or(Some(DEFAULT_PATIENCE), |given| given.limit())?, input.claimant?);
+    let (limit, machine) =
+        (given.as_ref().map_or(Some(DEFAULT_POWER_CYCLE_AFTER), |given| given.limit())?, input.claimant?);
     let Cluster::Up { node_with_same_name, .. } = input.cluster else { return None };
     let own = node_with_same_name
         .filter(|found| machine.spec.node.as_ref().is_some_and(|identity| node::is(found, identity)));
@@ -81,7 +84,7 @@ fn has_hung(input: &PowerInput) -> Option<bool> {
     let since = silent_since(machine)?;
     let counted = since.max(input.watched_since).max(kubelet_since.unwrap_or(since));
     let is_new = last_power_cycle(input.host).is_none_or(|cycled| cycled < since);
-    Some(input.now.duration_since(counted) >= patience && !is_spared(input) && is_new)
+    Some(input.now.duration_since(counted) >= limit && !is_exempt(input) && is_new)
 }
 
 /// Whether a request to power it on has been served, or never will be.

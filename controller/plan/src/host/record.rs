@@ -1,7 +1,8 @@
 //! A host's record: keeping it, rebuilding it, and holding the Secret that it names.
 
-use super::{HostInput, Step};
-use crate::record::{RecordStep, upkeep};
+use super::input::HostInput;
+use super::step::Step;
+use crate::record::{RecordStep, sync_record};
 use kube::ResourceExt;
 use winpool_api::state::HostStateSpec;
 use winpool_model::host::Host;
@@ -39,7 +40,7 @@ pub fn next(input: &HostInput) -> Option<Step> {
         let is_released = !host.has_finalizer() && !host.has_stored_record();
         return Some(if is_released { Step::Wait } else { Step::Record(RecordStep::Remove) });
     }
-    if let Some(step) = upkeep(host, true) {
+    if let Some(step) = sync_record(host, true) {
         return Some(Step::Record(step));
     }
     if host.is_deleting() && !host.has_stored_record() {

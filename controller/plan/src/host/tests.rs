@@ -1,8 +1,12 @@
 use super::*;
+use crate::record::RecordStep;
 use crate::samples::{at, clean_host, host_object, machine, merge_into, stored};
 use serde_json::json;
 use std::sync::Arc;
+use winpool_api::WindowsMachine;
+use winpool_api::state::HostStateSpec;
 use winpool_model::facts::{HostReport, Install};
+use winpool_model::host::Host;
 
 fn with_finalizer() -> WindowsHost {
     let mut object = host_object();
@@ -47,7 +51,12 @@ fn a_claim_that_a_record_lacks_is_made_again_only_for_the_machine_that_the_host_
     let (user, host) = (machine("a", Some("old")), stored(with_finalizer(), HostStateSpec::default()));
     let step = |owner: String| {
         let report = HostReport { install: Some(Install { owner, ..Default::default() }), ..clean_host() };
-        next(&input(&host, &LastCall { report: Some((report, at(0))), ..Default::default() }, &[&user])).step
+        next(&input(
+            &host,
+            &LastCall { report: Some(TimedReport { report, read_at: at(0) }), ..Default::default() },
+            &[&user],
+        ))
+        .step
     };
     assert_eq!(step(user.owner()), Step::Reclaim("a".into()));
     assert_eq!(step("clusters/another/token".into()), Step::Wait);

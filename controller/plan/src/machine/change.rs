@@ -1,13 +1,18 @@
 //! A join, an upgrade or a chore: drain, switch, verify, then commit or go back.
 
-use super::{Decision, MachineInput, Step, deadline, evacuate, host_was_wiped};
+use super::input::MachineInput;
+use super::messages::host_was_wiped;
+use super::step::{Decision, Step};
+use super::{deadline, drain};
 use crate::host::FRESH;
 use crate::node;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
-use winpool_api::machine::{Build, Change, Failure, MachineSpec, Operation, Switch};
+use winpool_api::machine::{Build, Change, Failure, MachineSpec, Switch};
 use winpool_api::pool::PoolSpec;
 use winpool_model::facts::{Cause, Install, TrialEnd, Verb};
+use winpool_model::operation::OperationDescriptor;
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage};
 
 /// How often a host is asked whether it has given up, while its Node is awaited.
@@ -40,7 +45,7 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, change: &Change) -> Decision 
         return input.call(Verb::Revert, Reason::RollingBack.message("The pool no longer wants this change."));
     }
     // A spare has no Node to check, so its host ends the trial by itself.
-    if !install.settled || change.operation == Some(Operation::Warm) {
+    if !install.settled || OperationDescriptor::of_change(change).is_some_and(|operation| !operation.starts_node) {
         let activity = install.activity.as_deref().unwrap_or("working");
         // A corrected pull secret or CA may be just what the host waits for.
         let verb = if change.operation.is_none() && !input.has_live_config() { Verb::SyncConfig } else { Verb::Watch };
@@ -48,7 +53,7 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, change: &Change) -> Decision 
     }
     if switch.renewal.is_none() && input.renewal.is_some() {
         let noted = Switch { renewal: input.renewal.cloned(), ..switch.clone() };
-        return input.record(|spec| spec.change = Some(with(change, noted))).saying(progress(
+        return input.record(|spec| spec.change = Some(with(change, noted))).with_message(progress(
             input,
             to,
             "Checking the node.",
@@ -58,19 +63,26 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, change: &Change) -> Decision 
         None => input.call(Verb::Commit, progress(input, to, "Committing.")),
         Some(objection) => {
             let limit = pool.change_limit(input.spec().running.is_some(), change.operation);
-            let note = progress(input, to, &format!("{objection} The host gives up after {limit:#}."));
-            if input.has_report_within(ASK_AGAIN) { Step::Wait.saying(note) } else { input.call(Verb::Inspect, note) }
+            let message = progress(input, to, &format!("{objection} The host gives up after {limit:#}."));
+            if input.has_report_within(ASK_AGAIN) {
+                Step::Wait.with_message(message)
+            } else {
+                input.call(Verb::Inspect, message)
+            }
         }
     }
 }
 
 fn succeed(spec: &mut MachineSpec, change: &Change) {
     spec.failure = None;
-    match change.operation {
-        Some(Operation::Warm) => spec.warmed = change.trigger.clone(),
-        Some(Operation::Reboot) => spec.rebooted_for = change.trigger.clone(),
-        _ => spec.running = Some(change.to.clone()),
+    match OperationDescriptor::of_change(change) {
+        Some(operation) => (operation.record_success)(spec, change),
+        None => spec.running = Some(change.to.clone()),
     }
+}
+
+fn is_repair(change: &Change) -> bool {
+    OperationDescriptor::of_change(change).is_some_and(|operation| operation.is_repair)
 }
 
 fn is_unwanted(input: &MachineInput, to: &Build) -> bool {
@@ -86,14 +98,8 @@ fn can_switch(input: &MachineInput, to: &Build) -> bool {
 }
 
 fn progress(input: &MachineInput, to: &Build, detail: &str) -> StatusMessage {
-    match input.spec().change.as_ref().and_then(|change| change.operation) {
-        Some(Operation::Warm) => Reason::Staging.message(format!("Warming the spare. {detail}")),
-        Some(Operation::Patch) => Reason::Patching.message(format!("Installing updates. {detail}")),
-        Some(Operation::Reboot) => Reason::Rebooting.message(format!("Rebooting. {detail}")),
-        Some(Operation::RepairByApplying) => {
-            Reason::Repairing.message(format!("Repairing it by applying its state again. {detail}"))
-        }
-        Some(Operation::RepairByRebooting) => Reason::Repairing.message(format!("Repairing it by a reboot. {detail}")),
+    match input.spec().change.as_ref().and_then(OperationDescriptor::of_change) {
+        Some(operation) => operation.reason.message(format!("{} {detail}", operation.summary)),
         None if input.spec().running.is_some() && !input.machine.runs(&to.revision) => {
             Reason::Upgrading.message(format!("Upgrading to {}. {detail}", to.version))
         }
@@ -102,30 +108,30 @@ fn progress(input: &MachineInput, to: &Build, detail: &str) -> StatusMessage {
 }
 
 fn reach(input: &MachineInput, verb: Verb, to: &Build, detail: &str) -> Decision {
-    let is_silent = input.host.trouble().is_some_and(|trouble| trouble.reason == Reason::HostUnreachable);
+    let is_silent = input.last_call.error().is_some_and(|error| error.reason == Reason::HostUnreachable);
     // As trouble, an overdue join holds up no other node's turn, and has the pool replace a VM.
     let is_overdue = input.spec().running.is_none()
-        && input.pool.is_some_and(|pool| deadline::is_silent_for(input, pool.trial_limit(false)));
-    if is_silent && !is_overdue && !input.has_had_trouble_for(EXPECTED_SILENCE) {
-        return Step::Call(verb).saying(progress(input, to, detail));
+        && input.pool.is_some_and(|pool| deadline::is_silent_for(input, pool.join_timeout()));
+    if is_silent && !is_overdue && !input.has_failed_for(EXPECTED_SILENCE) {
+        return Step::Call(verb).with_message(progress(input, to, detail));
     }
     input.call(verb, progress(input, to, detail))
 }
 
-fn end(input: &MachineInput, note: StatusMessage, outcome: impl FnOnce(&mut MachineSpec)) -> Decision {
+fn end(input: &MachineInput, message: StatusMessage, outcome: impl FnOnce(&mut MachineSpec)) -> Decision {
     let spec = input.edited(|spec| {
         spec.change = None;
         outcome(spec);
     });
-    if input.spec().running.is_none() { Step::EndJoin(spec) } else { Step::Record(spec) }.saying(note)
+    if input.spec().running.is_none() { Step::EndJoin(spec) } else { Step::Record(spec) }.with_message(message)
 }
 
 /// Until the switch is recorded the host is untouched, so the change can simply be called off.
 fn prepare(input: &MachineInput, change: &Change) -> Decision {
-    let (to, is_repair) = (&change.to, change.operation.is_some_and(Operation::is_repair));
+    let to = &change.to;
     let call_off = || end(input, progress(input, to, "Called off."), |_| ());
-    let has_recovered = is_repair && input.node().is_some_and(node::is_ready);
-    if is_unwanted(input, to) || input.host.is_silent(input.now) || has_recovered {
+    let has_recovered = is_repair(change) && input.node().is_some_and(node::is_ready);
+    if is_unwanted(input, to) || input.last_call.is_silent(input.now) || has_recovered {
         return call_off();
     }
     if !input.has_report_within(FRESH) {
@@ -135,8 +141,8 @@ fn prepare(input: &MachineInput, change: &Change) -> Decision {
         return call_off();
     };
     // The pods of a dead node cannot be evicted in good order.
-    let is_in_service = input.spec().running.is_some() && !is_repair;
-    is_in_service.then(|| evacuate::next(input)).flatten().unwrap_or_else(|| {
+    let is_in_service = input.spec().running.is_some() && !is_repair(change);
+    is_in_service.then(|| drain::next(input)).flatten().unwrap_or_else(|| {
         let serial = install.serial.saturating_add(1);
         let switch = Switch {
             serial,
@@ -144,7 +150,7 @@ fn prepare(input: &MachineInput, change: &Change) -> Decision {
             abandoned: None,
         };
         let switching = with(change, switch);
-        input.record(|spec| spec.change = Some(switching)).saying(progress(input, to, "Switching the host."))
+        input.record(|spec| spec.change = Some(switching)).with_message(progress(input, to, "Switching the host."))
     })
 }
 
@@ -180,27 +186,27 @@ fn objection(input: &MachineInput, to: &Build, switch: &Switch) -> Option<String
 
 /// The failure is recorded while the machine still holds its turn, so the pool halts before it grants another.
 fn go_back(input: &MachineInput, change: &Change, switch: &Switch, install: &Install, why: &TrialEnd) -> Decision {
-    let note =
+    let message =
         Reason::RollingBack.message(format!("The host is going back from {}. {}", change.to.version, why.message));
     let Some(since) = &switch.abandoned else {
         let abandoned = with(change, Switch { abandoned: Some(Time(input.now)), ..switch.clone() });
         let failure = (why.cause != Cause::Reverted).then(|| failure(input, change, switch, why));
-        return input.record(|spec| (spec.change, spec.failure) = (Some(abandoned), failure)).saying(note);
+        return input.record(|spec| (spec.change, spec.failure) = (Some(abandoned), failure)).with_message(message);
     };
     let is_back = match (&input.spec().running, input.node()) {
-        _ if change.operation.is_some_and(Operation::is_repair) => true,
+        _ if is_repair(change) => true,
         (Some(running), Some(found)) => node::is_ready(found) && node::runs(found, &running.kubernetes_version),
         _ => true,
     };
     match (install.settled, input.has_passed(RECOVERY, since.0)) {
-        (false, false) => input.call(Verb::Watch, note),
+        (false, false) => input.call(Verb::Watch, message),
         (false, true) => {
             let activity = install.activity.as_deref().unwrap_or("working");
             let stuck = format!("The host has not come back, and is {activity}. Mend it, or delete this machine.");
             input.call(Verb::Watch, Reason::NodeNotReady.message(stuck))
         }
-        (true, false) if !is_back => Step::Wait.saying(note),
-        (true, _) => end(input, note, |_| ()),
+        (true, false) if !is_back => Step::Wait.with_message(message),
+        (true, _) => end(input, message, |_| ()),
     }
 }
 

@@ -3,10 +3,12 @@
 //! A host that lives keeps the `joinTimeout` itself. It renews that with each restart, and may wait for Windows'
 //! servicing besides, so the controller times only the silence since the host last answered.
 
-use super::{Cluster, MachineInput};
+use super::input::MachineInput;
+use crate::cluster_view::Cluster;
 use crate::node;
 use jiff::SignedDuration;
 use winpool_api::pool::PoolSpec;
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage, condition};
 
 /// The others, such as a missing Secret or a jump host that is down, say nothing of the host.
@@ -19,22 +21,22 @@ pub fn is_silent_for(input: &MachineInput, limit: SignedDuration) -> bool {
     let reachable = condition::find(input.machine.conditions(), "Reachable");
     let was_silent =
         reachable.is_some_and(|found| found.status == "False" && input.has_passed(limit, found.last_transition_time.0));
-    input.host.is_silent(input.now) && (was_silent || input.has_had_trouble_for(limit))
+    input.last_call.is_silent(input.now) && (was_silent || input.has_failed_for(limit))
 }
 
 /// Why an existing host that has not joined is given up. It is the pool that replaces a VM, and ever more slowly.
 pub fn missed(input: &MachineInput, pool: &PoolSpec) -> Option<StatusMessage> {
-    let (spec, limit) = (input.spec(), pool.trial_limit(false));
+    let (spec, limit) = (input.spec(), pool.join_timeout());
     let is_joining = spec.running.is_none() && spec.launch.is_none() && !input.is_paused;
     // After a restore, or a commit whose answer was lost, a node may have joined though its machine does not say so.
     let may_have_joined = !matches!(input.cluster, Cluster::Up { .. })
-        || input.unadopted.is_some()
+        || input.unadopted_node.is_some()
         || input.node().is_some_and(|found| node::is_ready(found) || !node::awaits_last_check(found));
-    let trouble = input.host.trouble().filter(|trouble| OF_THE_HOST.contains(&trouble.reason))?;
+    let error = input.last_call.error().filter(|error| OF_THE_HOST.contains(&error.reason))?;
     (is_joining && !may_have_joined && is_silent_for(input, limit)).then(|| {
         Reason::JoinFailed.message(format!(
             "The host has not answered for the joinTimeout of {limit:#}, so another is taken. It is cleaned once it \
-             answers again. {trouble}"
+             answers again. {error}"
         ))
     })
 }

@@ -1,6 +1,10 @@
 //! From a new machine to the start of its first switch.
 
-use super::{Cluster, Decision, MachineInput, Step, launch, paused, power, staging};
+use super::input::MachineInput;
+use super::messages::{paused, staging};
+use super::step::{Decision, Step};
+use super::{launch, power};
+use crate::cluster_view::Cluster;
 use crate::host::{self, FRESH};
 use crate::node;
 use kube::ResourceExt;
@@ -22,15 +26,15 @@ fn identity(machine: &WindowsMachine, instance: &Instance, report: &HostReport) 
 }
 
 fn waiting_for_pool() -> Decision {
-    Step::Wait.saying(Reason::WaitingForPool.message("Waiting for the pool. Its Ready condition says why."))
+    Step::Wait.with_message(Reason::WaitingForPool.message("Waiting for the pool. Its Ready condition says why."))
 }
 
 pub fn provision(input: &MachineInput) -> Decision {
     match (input.target, &input.spec().launch) {
         (None, _) => waiting_for_pool(),
-        _ if input.is_paused => Step::Wait.saying(paused()),
+        _ if input.is_paused => Step::Wait.with_message(paused()),
         (Some(_), Some(launch)) => launch::provision(input, launch),
-        (Some(_), None) => Step::Provision.saying(Reason::Provisioning.message("Getting a host.")),
+        (Some(_), None) => Step::Provision.with_message(Reason::Provisioning.message("Getting a host.")),
     }
 }
 
@@ -73,31 +77,32 @@ pub fn next(input: &MachineInput, instance: &Instance) -> Decision {
     let is_vm = input.spec().launch.is_some();
     let Some(report) = input.report().filter(|_| input.spec().node.is_some() || input.has_report_within(FRESH)) else {
         if is_vm && (input.spec().node.is_none() || input.spec().warmed.is_some()) {
-            return Step::Call(Verb::Inspect).saying(launch::booting(input));
+            return Step::Call(Verb::Inspect).with_message(launch::booting(input));
         }
         let inspect = input.call(Verb::Inspect, inspecting());
-        let is_hopeless = input.spec().node.is_none() && input.unadopted.is_none() && input.host.is_silent(input.now);
-        return if is_hopeless { Step::Retire.saying(inspect.note) } else { inspect };
+        let is_hopeless =
+            input.spec().node.is_none() && input.unadopted_node.is_none() && input.last_call.is_silent(input.now);
+        return if is_hopeless { Step::Retire.with_message(inspect.message) } else { inspect };
     };
     let Some(recorded) = &input.spec().node else {
         return match identity(input.machine, instance, report).and_then(|found| of_wanted_windows(input, found)) {
             // The next VM would be no better, so it is the pool that replaces it, and slowly.
-            Err(unfit) if is_vm || input.unadopted.is_some() => Step::Wait.saying(unfit),
-            Err(unfit) => Step::Retire.saying(unfit),
+            Err(unfit) if is_vm || input.unadopted_node.is_some() => Step::Wait.with_message(unfit),
+            Err(unfit) => Step::Retire.with_message(unfit),
             Ok(found) => {
                 match clash(input, &found).or_else(|| unmet_requirement(input.host_requirements?, report, &found)) {
-                    Some(clash) => Step::Wait.saying(clash),
-                    None => input.record(|spec| adopt(spec, found)).saying(inspecting()),
+                    Some(clash) => Step::Wait.with_message(clash),
+                    None => input.record(|spec| adopt(spec, found)).with_message(inspecting()),
                 }
             }
         };
     };
     match (clash(input, recorded), input.target) {
-        (Some(clash), _) => Step::Wait.saying(clash),
+        (Some(clash), _) => Step::Wait.with_message(clash),
         (None, None) => waiting_for_pool(),
         (None, Some(target)) if input.has_staged(target) && input.has_live_config() => match input.spec().is_spare {
             true => input.begin(
-                Change::operation(target, Operation::Warm, power::warmth(input).as_ref()),
+                Change::operation(target, Operation::Warm, power::warm_digest(input).as_ref()),
                 Reason::Staging.message("Warming the spare."),
             ),
             false => input.begin(Change::to(target), Reason::Joining.message("Starting the node.")),

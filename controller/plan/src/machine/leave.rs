@@ -1,6 +1,9 @@
 //! Deletion: drain, clean the host, delete the Node, release. It ends whatever the host does.
 
-use super::{Cluster, Decision, MachineInput, Step, evacuate, launch, power};
+use super::input::MachineInput;
+use super::step::{Decision, Step};
+use super::{drain, launch, power};
+use crate::cluster_view::Cluster;
 use crate::host::CLEANING_LIMIT;
 use crate::node;
 use winpool_api::launch::Launch;
@@ -8,21 +11,22 @@ use winpool_api::node::Node;
 use winpool_api::state::Leftovers;
 use winpool_model::Reason;
 use winpool_model::facts::Verb;
+use winpool_model::launch::LaunchExt;
 
 pub fn next(input: &MachineInput) -> Decision {
     let spec = input.spec();
     let cleaning = |what: &str| Reason::Cleaning.message(what);
     let Some(identity) = &spec.node else { return without_identity(input) };
     if let Cluster::Unknown(why) = input.cluster {
-        return Step::Wait.saying(why.clone());
+        return Step::Wait.with_message(why.clone());
     }
     // The pods of a VM that has ended are dead, whatever their budgets say.
-    let emptying = || evacuate::next(input).or_else(|| await_volumes(input));
+    let emptying = || drain::next(input).or_else(|| await_volumes(input));
     if let Some(decision) = launch::termination_reason(input).is_none().then(emptying).flatten() {
         return decision;
     }
     if let Some(why) = input.lookup_failure {
-        return Step::Wait.saying(why.clone());
+        return Step::Wait.with_message(why.clone());
     }
 
     // A VM goes with its disk, but not out of its domain.
@@ -35,7 +39,7 @@ pub fn next(input: &MachineInput) -> Decision {
     let is_out_of_reach = input.instance.is_none_or(|instance| instance.login.host_key.is_none());
     let is_disposable =
         spec.launch.is_some() && (!has_removal_hooks || is_out_of_reach || launch::termination_reason(input).is_some());
-    let is_clean = is_disposable || input.host.has_removed(&input.machine.owner());
+    let is_clean = is_disposable || input.last_call.has_removed(&input.machine.owner());
     let deleted = input.machine.metadata.deletion_timestamp.as_ref();
     let may_be_booting = spec.launch.is_some()
         && spec.is_spare
@@ -45,16 +49,16 @@ pub fn next(input: &MachineInput) -> Decision {
         return decision;
     }
     // An existing host that the machine no longer holds is cleaned by its own controller.
-    let is_silent = input.instance.is_none() || (input.host.is_silent(input.now) && !may_be_booting);
+    let is_silent = input.instance.is_none() || (input.last_call.is_silent(input.now) && !may_be_booting);
     let began = spec.drain.as_ref().and_then(|drain| drain.ended.as_ref()).max(deleted);
     let is_stuck = input.install().is_some_and(|install| install.removing)
         && began.is_some_and(|began| input.has_passed(CLEANING_LIMIT, began.0));
-    if !is_clean && !is_silent && !is_stuck && !input.has_had_trouble_for(CLEANING_LIMIT) {
+    if !is_clean && !is_silent && !is_stuck && !input.has_failed_for(CLEANING_LIMIT) {
         let activity = input.install().and_then(|install| install.activity.as_deref()).unwrap_or("being cleaned");
         return input.call(Verb::Remove, cleaning(&format!("The host is {activity}.")));
     }
     if input.node().is_some() {
-        return Step::DeleteNode.saying(cleaning("Deleting the Node."));
+        return Step::DeleteNode.with_message(cleaning("Deleting the Node."));
     }
     let leftovers = (!is_clean && spec.launch.is_none()).then(|| Leftovers {
         owner: input.machine.owner(),
@@ -62,26 +66,26 @@ pub fn next(input: &MachineInput) -> Decision {
         infra_id: spec.infra_id.clone(),
         node: identity.clone(),
     });
-    Step::Release(leftovers.map(Box::new)).saying(cleaning("Releasing the host."))
+    Step::Release(leftovers.map(Box::new)).with_message(cleaning("Releasing the host."))
 }
 
 /// Nothing reaches the host or the cluster before the identity is recorded. But a record from a backup may be older than
 /// a join, so the cluster is asked.
 fn without_identity(input: &MachineInput) -> Decision {
     let spec = input.spec();
-    if let Some(found) = input.unadopted {
+    if let Some(found) = input.unadopted_node {
         let mut adopted = match found.instance_id.clone().filter(|_| spec.instance_id.is_none()) {
             Some(id) => launch::provisioned(spec, id, input.now),
             None => spec.clone(),
         };
         adopted.node = Some(found.node.clone());
         let purpose = format!("Taking back the Node {}, to drain it.", found.node.name);
-        return Step::Record(Box::new(adopted)).saying(Reason::Draining.message(purpose));
+        return Step::Record(Box::new(adopted)).with_message(Reason::Draining.message(purpose));
     }
     let may_have_instance = spec.instance_id.is_some() || spec.launch.as_ref().is_some_and(Launch::was_requested);
     match input.cluster {
-        Cluster::Unknown(why) if may_have_instance => Step::Wait.saying(why.clone()),
-        _ => Step::Release(None).saying(Reason::Cleaning.message("Releasing the host.")),
+        Cluster::Unknown(why) if may_have_instance => Step::Wait.with_message(why.clone()),
+        _ => Step::Release(None).with_message(Reason::Cleaning.message("Releasing the host.")),
     }
 }
 
@@ -91,8 +95,8 @@ fn await_volumes(input: &MachineInput) -> Option<Decision> {
     let volume = alive.status.as_ref()?.volumes_attached.as_ref()?.first()?;
     let drained = input.spec().drain.as_ref()?.ended.as_ref()?;
     let limit = input.pool.and_then(|pool| pool.node_volume_detach_timeout.as_ref()?.limit());
-    let note =
+    let message =
         format!("Waiting for the volume {} to detach. To limit the wait, set nodeVolumeDetachTimeout.", volume.name);
     (!limit.is_some_and(|limit| input.has_passed(limit, drained.0)))
-        .then(|| Step::Wait.saying(Reason::Draining.message(note)))
+        .then(|| Step::Wait.with_message(Reason::Draining.message(message)))
 }

@@ -1,6 +1,7 @@
 //! Stopping a warm spare and starting it again, and a repair's power cycle.
 
-use super::{Decision, MachineInput, Step};
+use super::input::MachineInput;
+use super::step::{Decision, Step};
 use crate::node;
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -13,7 +14,7 @@ use winpool_model::{Reason, StatusMessage};
 const SPARE_SILENCE: SignedDuration = SignedDuration::from_mins(10);
 
 /// What a spare should be warmed with. `None` while the pool cannot say.
-pub fn warmth(input: &MachineInput) -> Option<String> {
+pub fn warm_digest(input: &MachineInput) -> Option<String> {
     Some(crate::template::digest(json!([input.target?.revision, input.host_requirements?.warm])))
 }
 
@@ -37,7 +38,7 @@ fn cycle(input: &MachineInput, instance: &Instance) -> Decision {
         }
         (PowerSwitch::OnAndOff, Some(_)) => Step::Power(PowerChange::On, input.edited(done(RepairStep::PowerCycle))),
     }
-    .saying(Reason::Repairing.message("Power-cycling it, since its node is dead."))
+    .with_message(Reason::Repairing.message("Power-cycling it, since its node is dead."))
 }
 
 /// `None` for a machine that runs and has something else to do.
@@ -49,13 +50,13 @@ pub fn next(input: &MachineInput, instance: &Instance) -> Option<Decision> {
     let is_warm = spec.is_spare
         && spec.warmed.is_some()
         && spec.change.is_none()
-        && (input.is_paused || warmth(input).is_none_or(|wanted| Some(wanted) == spec.warmed));
+        && (input.is_paused || warm_digest(input).is_none_or(|wanted| Some(wanted) == spec.warmed));
     match (is_warm, spec.power_state) {
         (true, None) if instance.switch == PowerSwitch::OnAndOff => {
-            Some(input.record(|spec| spec.power_state = Some(PowerState::Stopping)).saying(stopping()))
+            Some(input.record(|spec| spec.power_state = Some(PowerState::Stopping)).with_message(stopping()))
         }
         (true, None) => Some(stand_by(input, instance)),
-        (true, Some(PowerState::Stopped)) => Some(Step::Rest.saying(warm())),
+        (true, Some(PowerState::Stopped)) => Some(Step::Rest.with_message(warm())),
         _ => wake(input),
     }
 }
@@ -70,22 +71,21 @@ pub fn wake(input: &MachineInput) -> Option<Decision> {
     Some(match input.spec().power_state? {
         PowerState::Stopping => {
             Step::Power(PowerChange::Off, input.edited(|spec| spec.power_state = Some(PowerState::Stopped)))
-                .saying(stopping())
+                .with_message(stopping())
         }
-        PowerState::Stopped => {
-            Step::Power(PowerChange::On, input.edited(started)).saying(Reason::Booting.message("Starting the spare."))
-        }
+        PowerState::Stopped => Step::Power(PowerChange::On, input.edited(started))
+            .with_message(Reason::Booting.message("Starting the spare.")),
     })
 }
 
 /// A spare that stays running is of use only while it answers.
 fn stand_by(input: &MachineInput, instance: &Instance) -> Decision {
     if instance.is_in_maintenance {
-        Step::Retire.saying(Reason::Maintenance.message("A host in maintenance cannot be a spare."))
-    } else if let Some(why) = input.host.trouble().filter(|_| input.has_had_trouble_for(SPARE_SILENCE)) {
-        Step::Retire.saying(why.clone())
-    } else if input.has_report_within(input.host.check_up()) {
-        Step::Rest.saying(warm())
+        Step::Retire.with_message(Reason::Maintenance.message("A host in maintenance cannot be a spare."))
+    } else if let Some(why) = input.last_call.error().filter(|_| input.has_failed_for(SPARE_SILENCE)) {
+        Step::Retire.with_message(why.clone())
+    } else if input.has_report_within(input.last_call.poll_interval()) {
+        Step::Rest.with_message(warm())
     } else {
         input.call(Verb::Inspect, warm())
     }

@@ -1,17 +1,20 @@
 //! A machine whose record is older than its node, as after a restore. The host and the cluster know better.
 
-use super::{Cluster, Decision, MachineInput, Step, launch};
+use super::input::MachineInput;
+use super::launch;
+use super::step::{Decision, Step};
+use crate::cluster_view::Cluster;
 use crate::node;
 use winpool_model::Reason;
 
 /// The machine of an unadopted Node gets the instance that it has, and never another.
 pub fn find(input: &MachineInput) -> Option<Decision> {
-    let unadopted = input.unadopted?;
-    let note = Reason::Provisioning.message(format!("Taking back the Node {}.", unadopted.node.name));
+    let unadopted = input.unadopted_node?;
+    let message = Reason::Provisioning.message(format!("Taking back the Node {}.", unadopted.node.name));
     Some(match (&unadopted.instance_id, &input.spec().launch) {
-        (Some(id), Some(_)) => Step::Record(Box::new(launch::provisioned(input.spec(), id.clone(), input.now))).saying(note),
-        (Some(_), None) => Step::Provision.saying(note),
-        (None, _) => Step::Wait.saying(Reason::HostLost.message(format!(
+        (Some(id), Some(_)) => Step::Record(Box::new(launch::provisioned(input.spec(), id.clone(), input.now))).with_message(message),
+        (Some(_), None) => Step::Provision.with_message(message),
+        (None, _) => Step::Wait.with_message(Reason::HostLost.message(format!(
             "No free WindowsHost has shown itself to be the host of its Node {}. Restore or add that, or delete the Node.",
             unadopted.node.name
         ))),
@@ -20,10 +23,12 @@ pub fn find(input: &MachineInput) -> Option<Decision> {
 
 /// A switch under way finds out by itself how it ended.
 pub fn catch_up(input: &MachineInput) -> Option<Decision> {
-    let (spec, note) = (input.spec(), Reason::Inspecting.message("Catching up with the node."));
+    let (spec, message) = (input.spec(), Reason::Inspecting.message("Catching up with the node."));
     if spec.is_spare && input.node().is_some_and(|found| !node::awaits_last_check(found)) {
         return Some(
-            input.record(|spec| (spec.is_spare, spec.power_state, spec.change) = (false, None, None)).saying(note),
+            input
+                .record(|spec| (spec.is_spare, spec.power_state, spec.change) = (false, None, None))
+                .with_message(message),
         );
     }
     if spec.node.is_none() || spec.change.as_ref().is_some_and(|change| change.switch.is_some()) {
@@ -32,9 +37,10 @@ pub fn catch_up(input: &MachineInput) -> Option<Decision> {
     let has_left = matches!(input.cluster, Cluster::Up { .. }) && input.node().is_none() && spec.running.is_some();
     if has_left && input.report().is_some() && input.install().is_none() {
         return Some(
-            Step::Retire.saying(Reason::HostLost.message("Its Node and its install are gone, so it is replaced.")),
+            Step::Retire
+                .with_message(Reason::HostLost.message("Its Node and its install are gone, so it is replaced.")),
         );
     }
     let committed = input.install()?.committed.as_ref().filter(|committed| !input.machine.runs(&committed.revision))?;
-    Some(input.record(|spec| (spec.running, spec.change) = (Some(committed.clone()), None)).saying(note))
+    Some(input.record(|spec| (spec.running, spec.change) = (Some(committed.clone()), None)).with_message(message))
 }

@@ -1,11 +1,15 @@
 //! A node that has joined, and that nothing is being done to.
 
-use super::{Cluster, Decision, MachineInput, Step, host_was_wiped, paused, staging};
+use super::input::MachineInput;
+use super::messages::{host_was_wiped, paused, staging};
+use super::step::{Decision, Step};
+use crate::cluster_view::Cluster;
 use crate::host::FRESH;
 use crate::node;
 use winpool_api::machine::{Build, Change};
 use winpool_api::pool::PoolSpec;
 use winpool_model::facts::{Install, Verb};
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage};
 
 pub fn next(input: &MachineInput, pool: &PoolSpec, running: &Build) -> Decision {
@@ -21,23 +25,23 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, running: &Build) -> Decision 
     let is_watched =
         is_ailing || spec.drain.is_some() || lost_address.is_some() || input.install().is_some_and(is_at_work);
     // A host that does not answer must not keep a node that works cordoned.
-    let is_awaited = input.report().is_some() || input.host.trouble().is_none();
-    if is_awaited && !input.has_report_within(if is_watched { FRESH } else { input.host.check_up() }) {
+    let is_awaited = input.report().is_some() || input.last_call.error().is_none();
+    if is_awaited && !input.has_report_within(if is_watched { FRESH } else { input.last_call.poll_interval() }) {
         return input.call(Verb::Inspect, lost_address.unwrap_or_else(fine));
     }
     if let Some(why) = lost_address {
-        return Step::Wait.saying(why);
+        return Step::Wait.with_message(why);
     }
     if let Some(drain) = &spec.drain {
         let cordoned_by_us = !drain.was_cordoned && input.node().is_some_and(node::is_cordoned);
         let step = if cordoned_by_us { Step::cordon(false) } else { input.record(|spec| spec.drain = None) };
-        return step.saying(Reason::Upgrading.message("Returning the node to service."));
+        return step.with_message(Reason::Upgrading.message("Returning the node to service."));
     }
     if input.report().is_none() {
         return input.call(Verb::Inspect, fine());
     }
     if input.install().is_none_or(|install| install.committed.is_none()) {
-        return Step::Wait.saying(host_was_wiped());
+        return Step::Wait.with_message(host_was_wiped());
     }
     if !input.has_live_config() && !input.is_paused {
         return input.call(Verb::SyncConfig, fine());
@@ -45,26 +49,27 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, running: &Build) -> Decision 
     if input.node().is_none() {
         return register_again(input, running);
     }
-    let Some(target) = input.target else { return Step::Rest.saying(fine()) };
+    let Some(target) = input.target else { return Step::Rest.with_message(fine()) };
     if let Some(failure) = &spec.failure {
         if !failure.is_of(&target.revision, input.retry) {
-            return input.record(|spec| spec.failure = None).saying(fine());
+            return input.record(|spec| spec.failure = None).with_message(fine());
         } else if failure.revision != running.revision && pool.rollout().is_in_place() {
             return Step::Rest
-                .saying(Reason::RolloutFailed.message(format!("It was rolled back. {}", failure.message)));
+                .with_message(Reason::RolloutFailed.message(format!("It was rolled back. {}", failure.message)));
         }
     }
     if running == target {
-        Step::Rest.saying(fine())
+        Step::Rest.with_message(fine())
     } else if running.revision == target.revision {
-        input.record(|spec| spec.running = Some(target.clone())).saying(fine())
+        input.record(|spec| spec.running = Some(target.clone())).with_message(fine())
     } else if input.is_paused {
-        Step::Rest.saying(paused())
+        Step::Rest.with_message(paused())
     } else if !pool.rollout().is_in_place() {
-        Step::Rest.saying(Reason::WaitingForTurn.message("It is outdated, and will be replaced."))
+        Step::Rest.with_message(Reason::WaitingForDisruptionBudget.message("It is outdated, and will be replaced."))
     } else if input.has_staged(target) {
-        Step::Rest.saying(
-            Reason::WaitingForTurn.message(format!("Version {} is staged, and awaits its turn.", target.version)),
+        Step::Rest.with_message(
+            Reason::WaitingForDisruptionBudget
+                .message(format!("Version {} is staged, and awaits its turn.", target.version)),
         )
     } else {
         input.call(Verb::Stage, staging(target))
@@ -74,7 +79,7 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, running: &Build) -> Decision 
 /// A kubelet registers only when it starts, so a deleted Node needs a restart.
 fn register_again(input: &MachineInput, running: &Build) -> Decision {
     match input.cluster {
-        Cluster::Up { node_with_same_name: Some(_), .. } => Step::Wait.saying(
+        Cluster::Up { node_with_same_name: Some(_), .. } => Step::Wait.with_message(
             Reason::NameTaken.message("Another Node has taken this node's name. Delete that Node, or this machine."),
         ),
         _ => input.begin(

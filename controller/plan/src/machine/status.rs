@@ -1,6 +1,8 @@
 //! A machine's status.
 
-use super::{Cluster, MachineInput, change};
+use super::change;
+use super::input::MachineInput;
+use crate::cluster_view::Cluster;
 use crate::node;
 use jiff::SignedDuration;
 use winpool_api::machine::MachineStatus;
@@ -13,8 +15,8 @@ pub const IN_MAINTENANCE: &str = "InMaintenance";
 /// A platform that cannot be asked for less than this says nothing about a node that serves.
 const BRIEF_OUTAGE: SignedDuration = SignedDuration::from_mins(1);
 
-/// `note` is what the machine is doing, or waiting for.
-pub fn status(input: &MachineInput, note: &StatusMessage) -> MachineStatus {
+/// `message` is what the machine is doing, or waiting for.
+pub fn status(input: &MachineInput, message: &StatusMessage) -> MachineStatus {
     let (machine, spec) = (input.machine, input.spec());
     let is_joined = spec.running.is_some();
     let is_busy = spec.change.is_some() || spec.drain.is_some() || machine.is_deleting();
@@ -25,15 +27,15 @@ pub fn status(input: &MachineInput, note: &StatusMessage) -> MachineStatus {
             Reason::NodeNotReady
                 .message(format!("The Node is not Ready. Check the host, or delete this machine. {why}"))
         }),
-        _ => Some(note.clone()),
+        _ => Some(message.clone()),
     };
 
     let mut conditions = Conditions::new(machine.conditions(), machine.metadata.generation, input.now);
     match input.lookup_failure.filter(|why| why.reason == Reason::RequestFailed) {
         Some(why) => conditions.set("Provisioned", None, why),
-        None => conditions.set_unless("Provisioned", input.instance.is_none().then_some(note)),
+        None => conditions.set_unless("Provisioned", input.instance.is_none().then_some(message)),
     }
-    let mut step = |kind, done: bool| conditions.set_unless(kind, (!done).then_some(note));
+    let mut step = |kind, done: bool| conditions.set_unless(kind, (!done).then_some(message));
     step("Staged", is_joined || spec.change.is_some());
     let is_applied = input.install().is_some_and(|install| install.trial.is_some() && install.settled)
         || spec.change.as_ref().is_some_and(|change| change::has_passed_checks(input, change));
@@ -59,18 +61,18 @@ pub fn status(input: &MachineInput, note: &StatusMessage) -> MachineStatus {
         Some(scan) if is_joined => conditions.set_unless("Patched", unpatched(scan).as_ref()),
         _ => {}
     }
-    input.host.set_reachable(&mut conditions);
+    input.last_call.set_reachable(&mut conditions);
     // A node can serve while its host is out of winpool's reach, and that too needs a person.
-    let is_passing = (note.reason == Reason::HostUnreachable && !input.host.is_silent(input.now))
+    let is_passing = (message.reason == Reason::HostUnreachable && !input.last_call.is_silent(input.now))
         || condition::find(&conditions.list, "Provisioned").is_some_and(|found| {
             found.status == "Unknown" && !input.has_passed(BRIEF_OUTAGE, found.last_transition_time.0)
         });
-    let needs_a_person = note.reason.needs_attention() && note.reason != Reason::RolloutFailed && !is_passing;
+    let needs_a_person = message.reason.needs_attention() && message.reason != Reason::RolloutFailed && !is_passing;
     let is_unknown = matches!(input.cluster, Cluster::Unknown(_)) && is_joined && !is_busy;
     if is_unknown {
-        conditions.set("Ready", None, note);
+        conditions.set("Ready", None, message);
     } else {
-        conditions.set_unless("Ready", needs_a_person.then_some(note).or(not_ready.as_ref()));
+        conditions.set_unless("Ready", needs_a_person.then_some(message).or(not_ready.as_ref()));
     }
     match input.instance {
         Some(instance) if instance.is_in_maintenance => {

@@ -4,9 +4,19 @@ mod restores;
 mod vms;
 
 use super::*;
+use crate::host::{CallError, LastCall, TimedReport};
 use crate::samples::{self, at, build, clean_host, machine, merge_into, node_of, parse};
+use crate::unadopted::UnadoptedNode;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use serde_json::json;
+use winpool_api::WindowsMachine;
+use winpool_api::launch::Launch;
+use winpool_api::machine::{Build, Change, MachineSpec};
+use winpool_model::StatusMessage;
 use winpool_model::facts::Login;
 use winpool_model::facts::{Cause, TrialEnd};
+use winpool_model::facts::{HostReport, HostRequirements, Install, Instance, PowerChange};
 
 fn ended(cause: Cause) -> Option<TrialEnd> {
     Some(TrialEnd { cause, message: "It broke.".into() })
@@ -23,7 +33,7 @@ struct World {
     siblings: Vec<WindowsMachine>,
     unadopted: Option<UnadoptedNode>,
     report: Option<HostReport>,
-    trouble: Option<StatusMessage>,
+    error: Option<StatusMessage>,
     verb: Verb,
     now: i64,
     renewed: i64,
@@ -56,7 +66,7 @@ impl World {
             outage: None,
             siblings: vec![],
             unadopted: None,
-            trouble: None,
+            error: None,
             verb: Verb::Inspect,
             now: 0,
             renewed: 0,
@@ -122,15 +132,15 @@ impl World {
                 target: Some(&self.target),
                 cluster: self.outage.as_ref().map_or(up, Cluster::Unknown),
                 siblings: &self.siblings.iter().collect::<Vec<_>>(),
-                unadopted: self.unadopted.as_ref(),
+                unadopted_node: self.unadopted.as_ref(),
                 instance: self.instance.as_ref(),
                 lookup_failure: self.lookup_failure.as_ref(),
                 wanted: self.wanted.as_ref(),
                 shown_host_key: self.shown_host_key,
-                host: &LastCall {
+                last_call: &LastCall {
                     verb: Some(self.verb),
-                    report: self.report.clone().map(|report| (report, at(self.now))),
-                    trouble: self.trouble.clone().map(|trouble| (trouble, at(0))),
+                    report: self.report.clone().map(|report| TimedReport { report, read_at: at(self.now) }),
+                    error: self.error.clone().map(|message| CallError { message, since: at(0) }),
                 },
                 host_requirements: self.host_requirements.as_ref(),
                 now: at(self.now),
@@ -149,7 +159,7 @@ impl World {
 #[test]
 fn files_are_staged_while_the_node_serves_and_it_waits_for_its_turn() {
     let mut world = World::serving();
-    assert_eq!(world.run().note.reason, Reason::WaitingForTurn);
+    assert_eq!(world.run().message.reason, Reason::WaitingForDisruptionBudget);
     world.install().staged = None;
     world = world.with_turn();
     assert_eq!(world.run().step, Step::Call(Verb::Stage));
@@ -175,7 +185,7 @@ fn a_commit_needs_the_right_version_and_a_renewal_after_the_switch() {
 fn only_a_first_kubelets_ready_node_is_committed_without_the_hosts_report() {
     let after_the_cut = |mut world: World, version| {
         assert_eq!(world.run().step, Step::Call(Verb::Apply));
-        (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.message("")));
+        (world.report, world.error) = (None, Some(Reason::HostUnreachable.message("")));
         assert_eq!(world.run().step, Step::Call(Verb::Watch));
         (world.node, world.renewed) = (Some(node_of(&world.machine, version)), 1);
         world
@@ -217,11 +227,11 @@ fn a_failure_is_recorded_before_the_turn_is_given_up() {
     assert_eq!(world.run().step, Step::Call(Verb::Watch));
     assert!(world.machine.spec.failure.is_some() && world.machine.spec.change.is_some());
     world.install().settled = true;
-    assert_eq!(world.run().note.reason, Reason::RolloutFailed);
+    assert_eq!(world.run().message.reason, Reason::RolloutFailed);
     assert!(world.machine.runs("old") && !world.is_cordoned());
 
     world.retry = Some("again");
-    assert_eq!((world.run().note.reason, &world.machine.spec.failure), (Reason::WaitingForTurn, &None));
+    assert_eq!((world.run().message.reason, &world.machine.spec.failure), (Reason::WaitingForDisruptionBudget, &None));
 }
 
 #[test]
@@ -230,7 +240,7 @@ fn a_trial_that_is_no_longer_wanted_is_reverted() {
     assert_eq!(world.run().step, Step::Call(Verb::Revert));
 
     (world.install().trial, world.install().failure, world.target) = (None, ended(Cause::Reverted), build("new"));
-    assert_eq!(world.run().note.reason, Reason::WaitingForTurn, "a revert is no failure");
+    assert_eq!(world.run().message.reason, Reason::WaitingForDisruptionBudget, "a revert is no failure");
 }
 
 #[test]
@@ -252,7 +262,7 @@ fn nothing_is_removed_while_the_hosted_api_is_silent() {
 #[test]
 fn an_unreachable_host_lets_its_machine_go_with_leftovers() {
     let mut world =
-        World { report: None, trouble: Some(Reason::HostUnreachable.message("")), ..World::serving().deleted() };
+        World { report: None, error: Some(Reason::HostUnreachable.message("")), ..World::serving().deleted() };
     assert_eq!(world.run().step, Step::Call(Verb::Remove));
     world.now = 30;
     assert!(matches!(world.run().step, Step::Release(Some(_))) && world.node.is_none());
@@ -261,7 +271,7 @@ fn an_unreachable_host_lets_its_machine_go_with_leftovers() {
 #[test]
 fn a_namesake_is_never_joined_over_or_deleted() {
     let foreign = || Some(parse(json!({"metadata": {"name": "a"}})));
-    assert_eq!(World { node: foreign(), ..World::claimed() }.run().note.reason, Reason::NameTaken);
+    assert_eq!(World { node: foreign(), ..World::claimed() }.run().message.reason, Reason::NameTaken);
 
     let mut leaving = World { node: foreign(), report: Some(clean_host()), ..World::serving().deleted() };
     assert_eq!(leaving.run().step, Step::Call(Verb::Remove), "a stage may have begun since that report");
@@ -280,7 +290,7 @@ fn of_two_clones_only_one_goes_on() {
 
 #[test]
 fn an_untouched_host_that_keeps_failing_is_given_up() {
-    let mut world = World { report: None, trouble: Some(Reason::AuthenticationFailed.message("")), ..World::claimed() };
+    let mut world = World { report: None, error: Some(Reason::AuthenticationFailed.message("")), ..World::claimed() };
     assert_eq!(world.run().step, Step::Call(Verb::Inspect));
     world.now = 30;
     assert_eq!(world.run().step, Step::Retire);
@@ -291,7 +301,7 @@ fn a_failed_join_is_tried_again_after_a_pause() {
     let mut world = World { machine: machine("a", None), node: None, ..World::serving() };
     assert_eq!(world.run().step, Step::Call(Verb::Apply));
     (world.install().serial, world.install().failure) = (2, ended(Cause::Failed));
-    assert_eq!(world.run().note.reason, Reason::JoinFailed);
+    assert_eq!(world.run().message.reason, Reason::JoinFailed);
     world.now = 30;
     assert_eq!(world.run().step, Step::Call(Verb::Apply));
 }
@@ -307,9 +317,9 @@ fn a_machine_restored_from_an_older_backup_takes_the_hosts_word() {
 fn a_host_that_cannot_go_back_stays_cordoned_and_asks_for_a_person() {
     let mut world = World::on_trial();
     (world.install().failure, world.install().settled) = (ended(Cause::Failed), false);
-    assert_eq!(world.run().note.reason, Reason::RollingBack);
+    assert_eq!(world.run().message.reason, Reason::RollingBack);
     world.now = 120;
-    assert!(world.run().note.reason.needs_attention() && world.is_cordoned());
+    assert!(world.run().message.reason.needs_attention() && world.is_cordoned());
 }
 
 #[test]
@@ -326,7 +336,7 @@ fn a_drain_outlasts_one_failed_call_and_starts_again_after_an_uncordon() {
     let pods: Vec<Pod> = vec![parse(json!({"metadata": {"namespace": "shop", "name": "web"}}))];
     let mut world = World { pods: pods.clone(), ..World::serving().with_turn() };
     world.run();
-    (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.message("")));
+    (world.report, world.error) = (None, Some(Reason::HostUnreachable.message("")));
     assert!(world.run().step == Step::Call(Verb::Inspect) && world.is_cordoned());
     world.now = 30;
     assert!(world.run().step == Step::Call(Verb::Inspect) && !world.is_cordoned());
@@ -350,9 +360,9 @@ fn a_host_that_cannot_serve_this_cluster_is_left_untouched() {
     world.host_requirements =
         Some(HostRequirements { api: Some(("api".into(), 6443)), has_custom_vxlan_port: true, ..Default::default() });
     world.report = Some(HostReport { build: 17763, ..clean_host() });
-    assert!(world.run().note.message.contains("custom VXLAN port"));
+    assert!(world.run().message.message.contains("custom VXLAN port"));
     world.report = Some(HostReport { api_failure: Some("No such host".into()), ..clean_host() });
-    assert_eq!((world.run().note.reason, &world.machine.spec.node), (Reason::ApiUnreachableFromHost, &None));
+    assert_eq!((world.run().message.reason, &world.machine.spec.node), (Reason::ApiUnreachableFromHost, &None));
     world.report = Some(clean_host());
     assert_eq!(world.run().step, Step::Call(Verb::Stage));
 }

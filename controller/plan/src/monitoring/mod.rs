@@ -2,10 +2,10 @@
 
 mod rules;
 
-pub use rules::rules;
+pub use rules::{JOB, rules};
 
 use crate::node;
-use crate::pool::Member;
+use crate::pool::Replica;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
@@ -15,7 +15,6 @@ use winpool_model::facts::NodeAccess;
 use winpool_model::{Reason, StatusMessage};
 
 pub const NAMESPACE: &str = "winpool-monitoring";
-pub const JOB: &str = "windows-exporter";
 /// A label, and its value, on all of these objects.
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "winpool");
 /// Shows that a field has been dropped, which comparing the remaining ones does not.
@@ -36,9 +35,9 @@ pub fn is_wanted(settings: &Monitoring, pools: &[&WindowsNodePool], has_machines
 }
 
 /// The address is the recorded one, since a node can edit its Node's.
-pub fn targets(members: &[Member]) -> Targets {
+pub fn targets(replicas: &[Replica]) -> Targets {
     let mut targets = Targets::new();
-    for Member { machine, node: found } in members.iter().filter(|member| !member.machine.is_deleting()) {
+    for Replica { machine, node: found } in replicas.iter().filter(|replica| !replica.machine.is_deleting()) {
         let port = machine.spec.running.as_ref().and_then(|running| running.exporter_port);
         let identity =
             machine.spec.node.as_ref().filter(|identity| found.is_some_and(|found| node::is(found, identity)));
@@ -170,7 +169,7 @@ mod tests {
             let mut machine = machine("a", Some("new"));
             let node = node_of(&machine, "v1.34.3");
             [&port, &edit].into_iter().for_each(|patch| merge_into(&mut machine, patch));
-            json!(targets(&[Member { machine: &machine, node: has_node.then_some(&node) }]))
+            json!(targets(&[Replica { machine: &machine, node: has_node.then_some(&node) }]))
         };
         assert_eq!(targets_after(json!({}), true), json!({"9182": {"a": "192.0.2.7"}}));
         assert_eq!(targets_after(json!({}), false), json!({}));

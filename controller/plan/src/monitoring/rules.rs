@@ -1,7 +1,9 @@
 //! The rules that give Windows nodes the series which the OpenShift console's graphs ask for.
 
-use super::JOB;
 use serde_json::{Value, json};
+
+/// The name of the exporters' Service, which Prometheus takes for their job.
+pub const JOB: &str = "windows-exporter";
 
 fn own(metric: &str, matchers: &[&str]) -> String {
     format!("windows_{metric}{{{}}}", [&[format!(r#"job="{JOB}""#).as_str()], matchers].concat().join(","))

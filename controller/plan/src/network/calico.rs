@@ -1,6 +1,6 @@
 //! Whether Calico is set up for Windows nodes, and which way they would route.
 
-use super::require;
+use super::require::require;
 use serde_json::Value;
 use winpool_model::StatusMessage;
 use winpool_model::facts::PodNetwork;

@@ -1,6 +1,6 @@
 //! Whether Windows nodes can follow Flannel's settings. They get a net-conf.json of winpool's, which must agree.
 
-use super::require;
+use super::require::require;
 use serde_json::Value;
 use winpool_model::facts::{DEFAULT_VXLAN_PORT, FLANNEL_VNI, PodNetwork};
 use winpool_model::hosted::NetworkObjects;

@@ -1,25 +1,20 @@
 //! Whether a cluster's network can take Windows nodes. Only OVN's is ever changed.
 
 mod calico;
+mod decision;
 mod flannel;
 mod overlay;
+mod require;
 
+pub use decision::Plan;
 pub use overlay::once_enabled;
 
 use calico::Mode;
-use serde_json::Value;
 use winpool_api::cluster::{Network, NetworkKind};
 use winpool_api::version::WindowsVersion;
 use winpool_model::facts::PodNetwork;
 use winpool_model::hosted::{HostedCluster, NetworkObjects};
 use winpool_model::{Reason, StatusMessage};
-
-#[derive(Debug, PartialEq)]
-pub enum Plan {
-    Use(PodNetwork),
-    /// A merge patch for the hosted cluster's network operator.
-    Enable(Value),
-}
 
 pub fn plan(
     hosted: &HostedCluster,
@@ -53,23 +48,16 @@ fn detect(hosted: &HostedCluster, found: &NetworkObjects) -> Option<NetworkKind>
     }
 }
 
-/// Names all that is missing at once.
-fn require(network: &str, checks: &[(bool, &str)]) -> Result<(), StatusMessage> {
-    let missing: Vec<_> = checks.iter().filter(|(holds, _)| !holds).map(|(_, remedy)| *remedy).collect();
-    let note = Reason::NetworkNotPrepared
-        .message(format!("{network} is not ready for Windows nodes: {}.", missing.join("; ")));
-    if missing.is_empty() { Ok(()) } else { Err(note) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::samples::{merge_into, parse};
+    use serde_json::Value;
     use serde_json::json;
 
     fn planned(found: NetworkObjects) -> Result<Plan, String> {
         plan(&parse(json!({"spec": {"networking": {"networkType": "Other"}}})), None, &found, None)
-            .map_err(|note| note.message)
+            .map_err(|message| message.message)
     }
 
     fn with_pool(mut pool: Value) -> NetworkObjects {

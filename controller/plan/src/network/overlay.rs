@@ -1,6 +1,6 @@
 //! OVN's hybrid overlay.
 
-use super::Plan;
+use super::decision::Plan;
 use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 use winpool_api::cluster::{HybridOverlay, Network};
@@ -140,7 +140,7 @@ mod tests {
             &found,
             Some(WindowsVersion::Server2019),
         )
-        .map_err(|note| note.reason)
+        .map_err(|message| message.reason)
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The last steps of a deleted pool, once it has no machines.
 
-use super::{PoolInput, restore};
+use super::input::PoolInput;
+use super::restore;
 use winpool_api::state::PoolState;
 use winpool_model::facts::Tagged;
 use winpool_model::{Reason, StatusMessage};
@@ -25,7 +26,7 @@ pub struct Remains<'a> {
 
 /// `None` for a pool that stays, or still has machines to create or delete. `state` is the one just decided.
 pub fn finalization(input: &PoolInput, state: &PoolState, remains: &Remains) -> Option<Finalization> {
-    let is_empty = input.everyone().next().is_none() && state.intents.is_empty();
+    let is_empty = input.with_spares().next().is_none() && state.intents.is_empty();
     if input.pool.metadata.deletion_timestamp.is_none() || !is_empty {
         return None;
     }

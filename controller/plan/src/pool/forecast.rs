@@ -1,15 +1,17 @@
 //! Where a pool's decisions lead in the end, for each of its machines.
 
-use super::{Member, PoolInput, rollout, scale, spares, status};
+use super::input::PoolInput;
+use super::replica::Replica;
+use super::{rollout, scale, spares, status};
 use kube::ResourceExt;
 use std::collections::{BTreeMap, BTreeSet};
 use winpool_api::keys;
-use winpool_api::management::Rollout;
 use winpool_api::state::Intent;
+use winpool_model::pool::{PoolSpecExt, Rollout};
 use winpool_model::{Reason, StatusMessage};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
+pub enum PlannedAction {
     Stays,
     /// A spare that joins.
     Promoted,
@@ -25,7 +27,7 @@ pub enum Fate {
 #[derive(Debug, PartialEq)]
 pub struct Forecast {
     /// By machine.
-    pub fates: BTreeMap<String, Fate>,
+    pub actions: BTreeMap<String, PlannedAction>,
     pub new_nodes: usize,
     pub new_spares: usize,
     pub rollout: Rollout,
@@ -36,35 +38,40 @@ pub struct Forecast {
 pub fn of(input: &PoolInput) -> Forecast {
     let (spec, removed) = (&input.pool.spec, removed(input));
     let rollout = spec.rollout();
-    let fate = |member: &Member| match rollout {
-        _ if removed.contains(&member.machine.name_any()) => Fate::Removed,
-        _ if input.needs_replacing(member) && !member.has_joined() && member.machine.spec.launch.is_some() => {
-            Fate::Replaced
+    let action = |replica: &Replica| match rollout {
+        _ if removed.contains(&replica.machine.name_any()) => PlannedAction::Removed,
+        _ if input.needs_replacing(replica) && !replica.has_joined() && replica.machine.spec.launch.is_some() => {
+            PlannedAction::Replaced
         }
-        Rollout::InPlace { .. } if input.needs_replacing(member) => Fate::Refused,
-        _ if !input.is_outdated(member) && !input.needs_replacing(member) => Fate::Stays,
-        Rollout::InPlace { .. } => Fate::Upgraded,
-        Rollout::Replace { .. } => Fate::Replaced,
-        Rollout::OnDelete => Fate::ReplacedOnceDeleted,
+        Rollout::InPlace { .. } if input.needs_replacing(replica) => PlannedAction::Refused,
+        _ if !input.is_outdated(replica) && !input.needs_replacing(replica) => PlannedAction::Stays,
+        Rollout::InPlace { .. } => PlannedAction::Upgraded,
+        Rollout::Replace { .. } => PlannedAction::Replaced,
+        Rollout::OnDelete => PlannedAction::ReplacedOnceDeleted,
     };
-    let mut fates: BTreeMap<_, _> = input.staying().map(|member| (member.machine.name_any(), fate(member))).collect();
-    let is_disruptive = fates.values().any(|fate| matches!(fate, Fate::Upgraded | Fate::Replaced));
+    let mut actions: BTreeMap<_, _> =
+        input.staying().map(|replica| (replica.machine.name_any(), action(replica))).collect();
+    let is_disruptive =
+        actions.values().any(|action| matches!(action, PlannedAction::Upgraded | PlannedAction::Replaced));
 
-    let (missing, usable) = (spec.wanted().saturating_sub(fates.len()), spares::usable(input));
+    let (missing, usable) = (spec.wanted().saturating_sub(actions.len()), spares::usable(input));
     let promoted = missing.min(usable.len());
     let kept = spec.wanted_spares().min(usable.len() - promoted);
     let present = input.spares.iter().filter(|spare| !spare.machine.is_deleting());
-    fates.extend(present.map(|spare| (spare.machine.name_any(), Fate::Removed)));
+    actions.extend(present.map(|spare| (spare.machine.name_any(), PlannedAction::Removed)));
     for (rank, spare) in usable.iter().take(promoted + kept).enumerate() {
-        fates.insert(spare.machine.name_any(), if rank < promoted { Fate::Promoted } else { Fate::Stays });
+        actions.insert(
+            spare.machine.name_any(),
+            if rank < promoted { PlannedAction::Promoted } else { PlannedAction::Stays },
+        );
     }
     let hold = hold(input, is_disruptive);
-    Forecast { fates, new_nodes: missing - promoted, new_spares: spec.wanted_spares() - kept, rollout, hold }
+    Forecast { actions, new_nodes: missing - promoted, new_spares: spec.wanted_spares() - kept, rollout, hold }
 }
 
 /// The machines that no upgrade could make fit.
 pub fn unfit(input: &PoolInput) -> BTreeSet<String> {
-    input.staying().filter(|member| input.needs_replacing(member)).map(|member| member.machine.name_any()).collect()
+    input.staying().filter(|replica| input.needs_replacing(replica)).map(|replica| replica.machine.name_any()).collect()
 }
 
 fn hold(input: &PoolInput, is_disruptive: bool) -> Option<StatusMessage> {
@@ -75,7 +82,7 @@ fn hold(input: &PoolInput, is_disruptive: bool) -> Option<StatusMessage> {
             keys::RETRY
         ))
     });
-    let of_disruption = halted.or(input.cluster.closed.clone()).filter(|_| is_disruptive);
+    let of_disruption = halted.or(input.cluster.outside_windows.clone()).filter(|_| is_disruptive);
     input.is_paused.then(|| status::paused(input)).or(of_disruption)
 }
 
@@ -83,9 +90,10 @@ fn hold(input: &PoolInput, is_disruptive: bool) -> Option<StatusMessage> {
 fn removed(input: &PoolInput) -> BTreeSet<String> {
     let mut removed = BTreeSet::new();
     loop {
-        let is_left = |member: &Member| !member.machine.is_deleting() && !removed.contains(&member.machine.name_any());
-        let left: Vec<_> = input.members.iter().copied().filter(is_left).collect();
-        let round = scale::shrink(&PoolInput { members: &left, ..*input }, input.pool.spec.wanted());
+        let is_left =
+            |replica: &Replica| !replica.machine.is_deleting() && !removed.contains(&replica.machine.name_any());
+        let left: Vec<_> = input.replicas.iter().copied().filter(is_left).collect();
+        let round = scale::shrink(&PoolInput { replicas: &left, ..*input }, input.pool.spec.wanted());
         if round.is_empty() {
             return removed;
         }

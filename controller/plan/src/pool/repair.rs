@@ -1,12 +1,15 @@
 //! Repairing a node that stays not Ready, by rising steps.
 
-use super::{Member, PoolInput, budget, scale};
+use super::input::{NodeHealth, PoolInput};
+use super::replica::Replica;
+use super::{budget, scale};
 use crate::{machine, node};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use winpool_api::machine::{Change, Operation, Repair, RepairStep};
 use winpool_api::state::Intent;
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage, condition};
 
 /// True while repairs may go on. Their timers start from its last transition.
@@ -15,47 +18,51 @@ pub const ALLOWED: &str = "RepairsAllowed";
 const MEMORY: SignedDuration = SignedDuration::from_mins(30);
 /// What a host gets to end a trial that has run out.
 const GOING_BACK: SignedDuration = SignedDuration::from_mins(5);
+const MAX_UNHEALTHY_PERCENT: usize = 40;
 
-fn is_dead(member: &Member) -> bool {
-    let is_in_maintenance = condition::find(member.machine.conditions(), machine::IN_MAINTENANCE).is_some();
-    member.has_joined() && !is_in_maintenance && !member.node.is_some_and(node::is_ready)
+fn is_dead(replica: &Replica) -> bool {
+    let is_in_maintenance = condition::find(replica.machine.conditions(), machine::IN_MAINTENANCE).is_some();
+    replica.has_joined() && !is_in_maintenance && !replica.node.is_some_and(node::is_ready)
 }
 
-fn is_unreachable(member: &Member) -> bool {
-    condition::find(member.machine.conditions(), "Reachable").is_some_and(|found| found.status == "False")
+fn is_unreachable(replica: &Replica) -> bool {
+    condition::find(replica.machine.conditions(), "Reachable").is_some_and(|found| found.status == "False")
 }
 
-/// Why no node is repaired now. When many fail together, the cause is not theirs.
+/// Why no node is repaired now. When many nodes fail together, they have a common cause that a repair would not remove.
 pub fn circuit_breaker(input: &PoolInput) -> Option<StatusMessage> {
     if !input.are_nodes_known {
         return Some(Reason::WaitingForCluster.message("The Nodes cannot be read."));
     }
     let is_failing =
-        |member: &&Member| is_dead(member) && (!member.is_changing() || member.machine.spec.repair.is_some());
-    let own =
-        (input.staying().filter(is_failing).count(), input.staying().filter(|member| member.has_joined()).count());
-    let (dead, all) =
-        [own, input.cluster.cluster_health].into_iter().find(|(dead, all)| *dead > 1 && dead * 5 > all * 2)?;
+        |replica: &&Replica| is_dead(replica) && (!replica.is_changing() || replica.machine.spec.repair.is_some());
+    let of_pool = NodeHealth {
+        not_ready: input.staying().filter(is_failing).count(),
+        total: input.staying().filter(|replica| replica.has_joined()).count(),
+    };
+    let is_widespread =
+        |health: &NodeHealth| health.not_ready > 1 && health.not_ready * 100 > health.total * MAX_UNHEALTHY_PERCENT;
+    let NodeHealth { not_ready, total } = [of_pool, input.cluster.node_health].into_iter().find(is_widespread)?;
     Some(Reason::TooManyUnhealthy.message(format!(
-        "{dead} of {all} nodes are not Ready, so none is repaired. Find their common cause, or delete their machines."
+        "{not_ready} of {total} nodes are not Ready, so none is repaired. Find their common cause, or delete their machines."
     )))
 }
 
-fn dead_since(member: &Member) -> Option<Timestamp> {
-    let of_machine = || Some(condition::find(member.machine.conditions(), "Ready")?.last_transition_time.0);
-    member
+fn dead_since(replica: &Replica) -> Option<Timestamp> {
+    let of_machine = || Some(condition::find(replica.machine.conditions(), "Ready")?.last_transition_time.0);
+    replica
         .node
         .and_then(node::readiness)
         .and_then(|ready| Some(ready.last_transition_time.as_ref()?.0))
         .or_else(of_machine)
 }
 
-fn step(input: &PoolInput, member: &Member, after: SignedDuration, calm_since: Timestamp) -> Option<Intent> {
-    let (spec, since) = (&member.machine.spec, dead_since(member)?);
+fn step(input: &PoolInput, replica: &Replica, after: SignedDuration, calm_since: Timestamp) -> Option<Intent> {
+    let (spec, since) = (&replica.machine.spec, dead_since(replica)?);
     let last = spec.repair.as_ref().filter(|last| since.duration_since(last.at.0) < MEMORY);
-    let patience = match last.map(|last| last.step) {
+    let limit = match last.map(|last| last.step) {
         // Until then, a host that is alive ends its trial by itself.
-        _ if member.is_changing() => {
+        _ if replica.is_changing() => {
             after
                 + GOING_BACK
                 + input.pool.spec.change_limit(true, spec.change.as_ref().and_then(|change| change.operation))
@@ -65,13 +72,13 @@ fn step(input: &PoolInput, member: &Member, after: SignedDuration, calm_since: T
         _ => after,
     };
     let counted = last.map_or(since, |last| last.at.0.max(since)).max(calm_since);
-    if input.now.duration_since(counted) < patience {
+    if input.now.duration_since(counted) < limit {
         return None;
     }
     let disrupt = |step, operation: Option<Operation>| {
         let repair = Repair { step, at: Time(input.now), is_pending: operation.is_none() };
         Some(
-            member.disrupt(
+            replica.disrupt(
                 spec.running
                     .as_ref()
                     .zip(operation)
@@ -80,14 +87,14 @@ fn step(input: &PoolInput, member: &Member, after: SignedDuration, calm_since: T
             ),
         )
     };
-    let can_ask_it = !is_unreachable(member) && !member.is_changing();
+    let can_ask_it = !is_unreachable(replica) && !replica.is_changing();
     match last.map(|last| last.step) {
         None if can_ask_it => disrupt(RepairStep::Apply, Some(Operation::RepairByApplying)),
         Some(RepairStep::Apply) if can_ask_it => disrupt(RepairStep::Reboot, Some(Operation::RepairByRebooting)),
         None | Some(RepairStep::Apply | RepairStep::Reboot) => disrupt(RepairStep::PowerCycle, None),
         // Not while nothing could take its place.
         Some(RepairStep::PowerCycle | RepairStep::NoPowerCycle) => {
-            scale::delete([member].into_iter()).pop().filter(|_| input.target.is_ok())
+            scale::delete([replica].into_iter()).pop().filter(|_| input.target.is_ok())
         }
     }
 }
@@ -96,12 +103,12 @@ pub fn next(input: &PoolInput) -> Vec<Intent> {
     let allowed = condition::find(input.pool.conditions(), ALLOWED)
         .filter(|found| found.status == "True" && circuit_breaker(input).is_none());
     let Some((after, allowed)) = input.pool.spec.repair_after().zip(allowed) else { return vec![] };
-    let calm_since = allowed.last_transition_time.0.max(input.cluster.connected);
-    let mut dead: Vec<_> = input.staying().filter(|member| is_dead(member)).collect();
-    dead.sort_by_cached_key(|member| member.machine.name_any());
+    let calm_since = allowed.last_transition_time.0.max(input.cluster.connected_since);
+    let mut dead: Vec<_> = input.staying().filter(|replica| is_dead(replica)).collect();
+    dead.sort_by_cached_key(|replica| replica.machine.name_any());
     let mut left = budget::left(input);
-    let due = |member: &Member| {
-        step(input, member, after, calm_since).filter(|_| member.is_being_repaired() || left.take_for_repair())
+    let due = |replica: &Replica| {
+        step(input, replica, after, calm_since).filter(|_| replica.is_being_repaired() || left.take_for_repair())
     };
     dead.into_iter().filter_map(due).collect()
 }

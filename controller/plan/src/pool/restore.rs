@@ -1,14 +1,16 @@
 //! A pool that is back from a backup. It adopts the Nodes that the backup lacked, and takes no node out of service on the
 //! word of an old spec.
 
-use super::{Member, PoolInput, scale};
+use super::input::PoolInput;
+use super::replica::Replica;
+use super::scale;
 use crate::unadopted::UnadoptedNode;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use winpool_api::WindowsNodePool;
 use winpool_api::keys::RETRY;
-use winpool_api::platform::PlatformKind;
 use winpool_api::state::{Intent, PoolState, Restored};
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage, condition};
 
 /// How long the rest of a backup is waited for. A machine's own record says more than can be found out again.
@@ -31,13 +33,14 @@ pub fn is_restored(pool: &WindowsNodePool, state: &PoolState) -> bool {
 }
 
 pub fn without_machine<'a>(input: &'a PoolInput) -> impl Iterator<Item = &'a UnadoptedNode> {
-    let is_missing = |found: &&UnadoptedNode| input.everyone().all(|member| member.machine.name_any() != found.name);
-    input.cluster.unadopted.iter().filter(|found| found.is_adoptable()).filter(is_missing)
+    let is_missing =
+        |found: &&UnadoptedNode| input.with_spares().all(|replica| replica.machine.name_any() != found.name);
+    input.cluster.unadopted_nodes.iter().filter(|found| found.is_adoptable()).filter(is_missing)
 }
 
 /// A machine of a VM is made from the pool's template.
 fn can_adopt(input: &PoolInput) -> bool {
-    input.target.is_ok() || (input.is_ending && input.pool.spec.platform.kind == PlatformKind::BareMetal)
+    input.target.is_ok() || (input.is_ending && input.pool.spec.platform_descriptor().uses_existing_hosts)
 }
 
 pub fn awaits(input: &PoolInput, name: &str) -> bool {
@@ -46,7 +49,7 @@ pub fn awaits(input: &PoolInput, name: &str) -> bool {
 
 /// A pool that comes back from Git has no record, and shows as restored by its unadopted Nodes.
 pub fn remember(input: &PoolInput, state: &mut PoolState) {
-    let is_from_git = state.pool_uid.is_none() && !input.cluster.unadopted.is_empty();
+    let is_from_git = state.pool_uid.is_none() && !input.cluster.unadopted_nodes.is_empty();
     let is_new_object = is_from_git || has_other_uid(input.pool, state);
     if is_new_object || input.target.is_ok() {
         state.pool_uid = input.pool.uid();
@@ -74,20 +77,20 @@ pub fn remember(input: &PoolInput, state: &mut PoolState) {
 
 /// What a machine runs is known only once its host has been heard, or has failed to answer.
 fn agrees(input: &PoolInput) -> bool {
-    let is_known = |member: &Member| match member.has_joined() {
-        true => condition::find(member.machine.conditions(), "Settled").is_some() || member.needs_attention(),
-        false => member.node.is_none(),
+    let is_known = |replica: &Replica| match replica.has_joined() {
+        true => condition::find(replica.machine.conditions(), "Settled").is_some() || replica.needs_attention(),
+        false => replica.node.is_none(),
     };
     has_settled(input.pool, input.now)
         && input.target.is_ok()
-        && input.cluster.unadopted.iter().all(|unadopted| !unadopted.is_adoptable())
+        && input.cluster.unadopted_nodes.iter().all(|unadopted| !unadopted.is_adoptable())
         && input.staying_with_spares().all(is_known)
         && difference(input).is_none()
 }
 
 fn difference(input: &PoolInput) -> Option<String> {
     let (staying, wanted) = (input.staying().count(), input.pool.spec.wanted());
-    let outdated = input.staying().filter(|member| input.is_outdated(member)).map(|member| member.machine);
+    let outdated = input.staying().filter(|replica| input.is_outdated(replica)).map(|replica| replica.machine);
     match outdated.min_by_key(|machine| machine.name_any()) {
         Some(machine) => Some(format!(
             "machine {} at version {} is not what it asks for",

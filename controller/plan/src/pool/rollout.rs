@@ -1,36 +1,42 @@
 //! Granting turns to upgrade in place, to patch and to reboot, and stopping at the first failure.
 
-use super::{Member, PoolInput, budget};
+use super::budget;
+use super::input::PoolInput;
+use super::replica::Replica;
 use kube::ResourceExt;
 use winpool_api::machine::{Build, Change, Operation};
 use winpool_api::state::{Halt, Intent, OperationHalt};
+use winpool_model::operation::OperationDescriptor;
+use winpool_model::pool::PoolSpecExt;
 
 /// It outlives the machine that failed, and ends only when the pool wants something else or asks for a retry.
 pub fn halt(input: &PoolInput, build: &Build) -> Option<Halt> {
     let (revision, retry) = (&build.revision, input.pool.retry());
-    let failed_upgrade = |member: &Member| {
-        let failure = member
+    let failed_upgrade = |replica: &Replica| {
+        let failure = replica
             .machine
             .spec
             .failure
             .as_ref()
             .filter(|failure| failure.is_of(revision, retry) && failure.operation.is_none())?;
-        let (machine, message) = (member.machine.name_any(), failure.message.clone());
+        let (machine, message) = (replica.machine.name_any(), failure.message.clone());
         let halt = Halt { revision: revision.clone(), retry: retry.map(String::from), machine, message };
-        input.is_outdated(member).then_some(halt)
+        input.is_outdated(replica).then_some(halt)
     };
     let earlier = input.state.halt.clone().filter(|halt| halt.revision == *revision && halt.retry.as_deref() == retry);
     earlier
-        .or_else(|| input.members.iter().find_map(failed_upgrade))
+        .or_else(|| input.replicas.iter().find_map(failed_upgrade))
         .filter(|_| input.pool.spec.rollout().is_in_place())
 }
 
 /// It outlives the machine's repair or replacement. A host that never came back shows only as a repair among `intents`.
 pub fn operation_halt(input: &PoolInput, intents: &[Intent]) -> Option<OperationHalt> {
     let retry = input.pool.retry();
-    let halts = |operation: Option<Operation>| matches!(operation, Some(Operation::Patch | Operation::Reboot));
-    let of = |member: &Member| {
-        let (spec, machine) = (&member.machine.spec, member.machine.name_any());
+    let halts = |operation: Option<Operation>| {
+        operation.is_some_and(|operation| OperationDescriptor::of(operation).halts_on_failure)
+    };
+    let of = |replica: &Replica| {
+        let (spec, machine) = (&replica.machine.spec, replica.machine.name_any());
         let is_its_repair =
             |intent: &Intent| matches!(intent, Intent::Disrupt { name, repair: Some(_), .. } if *name == machine);
         let is_lost =
@@ -42,13 +48,13 @@ pub fn operation_halt(input: &PoolInput, intents: &[Intent]) -> Option<Operation
         Some(OperationHalt { retry: retry.map(String::from), machine, message })
     };
     let earlier = input.state.operation_halt.clone().filter(|halt| halt.retry.as_deref() == retry);
-    earlier.or_else(|| input.members.iter().filter_map(of).min_by(|a, b| a.machine.cmp(&b.machine)))
+    earlier.or_else(|| input.replicas.iter().filter_map(of).min_by(|a, b| a.machine.cmp(&b.machine)))
 }
 
 /// A node is patched or rebooted only once it is up to date.
-pub fn operation(input: &PoolInput, member: &Member) -> Option<Change> {
-    let (spec, status) = (&member.machine.spec, member.machine.status.as_ref());
-    let running = spec.running.as_ref().filter(|_| input.is_current(member))?;
+pub fn operation(input: &PoolInput, replica: &Replica) -> Option<Change> {
+    let (spec, status) = (&replica.machine.spec, replica.machine.status.as_ref());
+    let running = spec.running.as_ref().filter(|_| input.is_current(replica))?;
     if input.pool.spec.patching().updates.is_some() && status.and_then(|status| status.pending_updates) > Some(0) {
         return Some(Change::operation(running, Operation::Patch, None));
     }
@@ -60,20 +66,20 @@ pub fn operation(input: &PoolInput, member: &Member) -> Option<Change> {
 pub fn disruptions(input: &PoolInput, build: &Build, is_halted: bool) -> Vec<Intent> {
     let (may_upgrade, may_operate) =
         (input.pool.spec.rollout().is_in_place() && !is_halted, operation_halt(input, &[]).is_none());
-    let work = |member: &Member| {
+    let work = |replica: &Replica| {
         let has_staged =
-            member.machine.status.as_ref().and_then(|status| status.staged_revision.as_ref()) == Some(&build.revision);
-        let upgrade = (may_upgrade && input.is_outdated(member) && has_staged).then(|| Change::to(build));
+            replica.machine.status.as_ref().and_then(|status| status.staged_revision.as_ref()) == Some(&build.revision);
+        let upgrade = (may_upgrade && input.is_outdated(replica) && has_staged).then(|| Change::to(build));
         upgrade.or_else(|| {
-            operation(input, member).filter(|_| may_operate && member.is_serving() && !member.needs_attention())
+            operation(input, replica).filter(|_| may_operate && replica.is_serving() && !replica.needs_attention())
         })
     };
-    let idle = input.staying().filter(|member| !member.is_changing() && input.cluster.closed.is_none());
-    let mut due: Vec<_> = idle.filter_map(|member| Some((member, work(member)?))).collect();
-    due.sort_by_cached_key(|(member, _)| (member.is_serving(), member.machine.name_any()));
+    let idle = input.staying().filter(|replica| !replica.is_changing() && input.cluster.outside_windows.is_none());
+    let mut due: Vec<_> = idle.filter_map(|replica| Some((replica, work(replica)?))).collect();
+    due.sort_by_cached_key(|(replica, _)| (replica.is_serving(), replica.machine.name_any()));
     let mut left = budget::left(input);
     due.into_iter()
-        .filter(|(member, _)| left.take(member))
-        .map(|(member, change)| member.disrupt(Some(change), None))
+        .filter(|(replica, _)| left.take(replica.is_serving()))
+        .map(|(replica, change)| replica.disrupt(Some(change), None))
         .collect()
 }

@@ -1,21 +1,24 @@
 //! A pool's status. Its Ready condition names the one thing that most needs to be known.
 
-use super::{Member, PoolInput, repair, restore, rollout, spares};
+use super::input::PoolInput;
+use super::replica::Replica;
+use super::{repair, restore, rollout, spares};
 use crate::node;
 use kube::ResourceExt;
 use winpool_api::keys::{POOL_LABEL, RETRY};
-use winpool_api::management::Rollout;
 use winpool_api::pool::PoolStatus;
 use winpool_api::state::OperationHalt;
 use winpool_api::version::Version;
 use winpool_model::condition::{self, Conditions};
+use winpool_model::pool::{PoolSpecExt, Rollout};
 use winpool_model::release::EXPORTER;
 use winpool_model::{Reason, StatusMessage};
 
 pub fn status(input: &PoolInput) -> PoolStatus {
     let previous = input.pool.status.clone().unwrap_or_default();
-    let count = |counts: &dyn Fn(&Member) -> bool| input.members.iter().filter(|member| counts(member)).count() as i32;
-    let running = || input.members.iter().filter_map(|member| member.machine.spec.running.as_ref());
+    let count =
+        |counts: &dyn Fn(&Replica) -> bool| input.replicas.iter().filter(|replica| counts(replica)).count() as i32;
+    let running = || input.replicas.iter().filter_map(|replica| replica.machine.spec.running.as_ref());
     let wanted_version = input.build().map(|build| &build.version);
     let being_left = running().map(|build| &build.version).filter(|version| Some(*version) != wanted_version);
     let version =
@@ -24,7 +27,7 @@ pub fn status(input: &PoolInput) -> PoolStatus {
     let mut conditions = Conditions::new(&previous.conditions, input.pool.metadata.generation, input.now);
     conditions.set_unless("Ready", awaited(input).as_ref());
     if input.are_nodes_known {
-        conditions.set_unless("AllMachinesReady", foremost(input.members, &["Reachable", "Ready"]).as_ref());
+        conditions.set_unless("AllMachinesReady", foremost(input.replicas, &["Reachable", "Ready"]).as_ref());
     } else {
         conditions.set("AllMachinesReady", None, &Reason::WaitingForCluster.message("The Nodes cannot be read."));
     }
@@ -51,13 +54,13 @@ pub fn status(input: &PoolInput) -> PoolStatus {
         observed_generation: input.pool.metadata.generation,
         desired_replicas: input.pool.spec.wanted() as i32,
         spare_replicas: warm_spares(input) as i32,
-        replicas: count(&|member| member.has_joined()),
+        replicas: count(&|replica| replica.has_joined()),
         ready_replicas: if input.are_nodes_known {
-            count(&|member| member.is_serving())
+            count(&|replica| replica.is_serving())
         } else {
             previous.ready_replicas
         },
-        updated_replicas: if input.target.is_ok() { count(&|member| input.is_current(member)) } else { 0 },
+        updated_replicas: if input.target.is_ok() { count(&|replica| input.is_current(replica)) } else { 0 },
         version: version.cloned(),
         selector: Some(format!("{POOL_LABEL}={}", input.pool.name_any())),
         conditions: conditions.list,
@@ -85,7 +88,8 @@ fn set_automation(input: &PoolInput, conditions: &mut Conditions) {
     };
     conditions.set("AutoscalingEnabled", spec.auto_scaling.is_some(), &ignored_pods.map_or(fine.clone(), stuck));
     conditions.set("AutorepairEnabled", spec.repair_after().is_some(), &fine);
-    let hold = input.is_paused.then(|| paused(input)).or(restore::hold(input)).or(input.cluster.closed.clone());
+    let hold =
+        input.is_paused.then(|| paused(input)).or(restore::hold(input)).or(input.cluster.outside_windows.clone());
     conditions.set_unless("DisruptionAllowed", hold.as_ref());
     if spec.repair_after().is_some() {
         conditions.set_unless(repair::ALLOWED, repair::circuit_breaker(input).as_ref());
@@ -106,25 +110,25 @@ fn unpatched(input: &PoolInput) -> Option<StatusMessage> {
             "Patching or rebooting failed on {machine} and has stopped. Mend it, and give the pool's annotation {RETRY} a new value. {message}"
         )));
     }
-    let left = input.staying().filter(|member| rollout::operation(input, member).is_some()).count();
+    let left = input.staying().filter(|replica| rollout::operation(input, replica).is_some()).count();
     let due = (left > 0).then(|| {
         input
             .cluster
-            .closed
+            .outside_windows
             .clone()
             .unwrap_or(Reason::Patching.message(format!("Nodes left to patch or reboot: {left}.")))
     });
-    due.or_else(|| foremost(input.members, &["Patched"]))
+    due.or_else(|| foremost(input.replicas, &["Patched"]))
 }
 
 fn awaited(input: &PoolInput) -> Option<StatusMessage> {
     let wanted = input.pool.spec.wanted();
     if input.pool.metadata.deletion_timestamp.is_some() {
         let obstacle =
-            input.target.err().filter(|_| input.everyone().next().is_none() || !input.are_nodes_known).cloned();
+            input.target.err().filter(|_| input.with_spares().next().is_none() || !input.are_nodes_known).cloned();
         let removing =
-            Reason::Cleaning.message(format!("Removing the pool's machines: {} left.", input.everyone().count()));
-        return Some(foremost(input.members, &["Ready"]).or(obstacle).unwrap_or(removing));
+            Reason::Cleaning.message(format!("Removing the pool's machines: {} left.", input.with_spares().count()));
+        return Some(foremost(input.replicas, &["Ready"]).or(obstacle).unwrap_or(removing));
     }
     let build = match input.target {
         Ok((build, _)) => build,
@@ -133,13 +137,13 @@ fn awaited(input: &PoolInput) -> Option<StatusMessage> {
     if let Some(found) = restore::without_machine(input).next() {
         return Some(Reason::Provisioning.message(format!("Taking back the Node {}.", found.node.name)));
     }
-    let is_done = |member: &&Member| {
-        member.is_serving()
-            && !member.needs_attention()
-            && input.is_current(member)
-            && member.machine.spec.running.as_ref() == Some(build)
+    let is_done = |replica: &&Replica| {
+        replica.is_serving()
+            && !replica.needs_attention()
+            && input.is_current(replica)
+            && replica.machine.spec.running.as_ref() == Some(build)
     };
-    let (done, undone): (Vec<Member>, Vec<Member>) = input.members.iter().partition(is_done);
+    let (done, undone): (Vec<Replica>, Vec<Replica>) = input.replicas.iter().partition(is_done);
     if undone.is_empty() && done.len() == wanted {
         // A download ends in a rollout, whereas a missing release may stay away for weeks.
         let downloading = input.cluster.held_back.clone().filter(|cause| !cause.reason.needs_attention());
@@ -148,7 +152,7 @@ fn awaited(input: &PoolInput) -> Option<StatusMessage> {
     if let Some(hold) = restore::hold(input).or(input.cluster.stale.clone()) {
         return Some(hold);
     }
-    if let Some(halt) = input.state.halt.as_ref().filter(|_| undone.iter().any(|member| !input.is_current(member))) {
+    if let Some(halt) = input.state.halt.as_ref().filter(|_| undone.iter().any(|replica| !input.is_current(replica))) {
         let is_pinned =
             input.state.pinned_releases.iter().any(|pinned_releases| pinned_releases.version == build.version);
         let correction =
@@ -161,45 +165,54 @@ fn awaited(input: &PoolInput) -> Option<StatusMessage> {
     }
     let tally = format!("{} of {wanted} nodes are ready and up to date.", done.len());
     let on_delete =
-        input.pool.spec.rollout() == Rollout::OnDelete && undone.iter().all(Member::is_serving) && !undone.is_empty();
+        input.pool.spec.rollout() == Rollout::OnDelete && undone.iter().all(Replica::is_serving) && !undone.is_empty();
     let by_hand =
         on_delete.then(|| Reason::ReplacementNeeded.message("The strategy is OnDelete: delete the outdated machines."));
     let detail = by_hand.or_else(|| foremost(&undone, &["Ready", "UpToDate"]));
-    let detail = if input.is_paused && detail.as_ref().is_none_or(|note| !note.reason.needs_attention()) {
+    let detail = if input.is_paused && detail.as_ref().is_none_or(|message| !message.reason.needs_attention()) {
         Some(paused(input))
-    } else if input.cluster.closed.is_some() && detail.as_ref().is_none_or(|note| note.reason == Reason::WaitingForTurn)
+    } else if input.cluster.outside_windows.is_some()
+        && detail.as_ref().is_none_or(|message| message.reason == Reason::WaitingForDisruptionBudget)
     {
-        input.cluster.closed.clone()
+        input.cluster.outside_windows.clone()
     } else {
         detail
     };
-    Some(detail.map_or(Reason::Provisioning.message(&tally), |note| note.reason.message(format!("{tally} {note}"))))
+    Some(
+        detail.map_or(Reason::Provisioning.message(&tally), |message| {
+            message.reason.message(format!("{tally} {message}"))
+        }),
+    )
 }
 
 fn replacement_needed(input: &PoolInput) -> Option<StatusMessage> {
-    let member =
-        input.staying().find(|member| input.pool.spec.rollout().is_in_place() && input.needs_replacing(member))?;
-    let (fault, fields) = match input.pool.spec.windows_version.filter(|_| member.machine.spec.launch.is_none()) {
+    let replica =
+        input.staying().find(|replica| input.pool.spec.rollout().is_in_place() && input.needs_replacing(replica))?;
+    let (fault, fields) = match input.pool.spec.windows_version.filter(|_| replica.machine.spec.launch.is_none()) {
         Some(wanted) => (format!("does not run {wanted}"), "windowsVersion"),
         None => ("was launched with other settings".into(), "platform, ssh and windowsVersion"),
     };
     Some(Reason::ReplacementNeeded.message(format!(
         "Machine {} {fault}, and an in-place pool cannot change that. Delete the machine, set upgradeType to Replace, \
          or set {fields} back.",
-        member.machine.name_any()
+        replica.machine.name_any()
     )))
 }
 
 /// Of the members' first false conditions among `kinds`: trouble before progress, and progress before waiting.
-fn foremost(members: &[Member], kinds: &[&str]) -> Option<StatusMessage> {
-    let note_of = |member: &Member| {
-        let mut conditions = kinds.iter().filter_map(|kind| condition::find(member.machine.conditions(), kind));
-        let note = StatusMessage::of(conditions.find(|condition| condition.status == "False")?)?;
-        Some(note.about(&format!("Machine {}", member.machine.name_any())))
+fn foremost(replicas: &[Replica], kinds: &[&str]) -> Option<StatusMessage> {
+    let message_of = |replica: &Replica| {
+        let mut conditions = kinds.iter().filter_map(|kind| condition::find(replica.machine.conditions(), kind));
+        let message = StatusMessage::of(conditions.find(|condition| condition.status == "False")?)?;
+        Some(message.about(&format!("Machine {}", replica.machine.name_any())))
     };
-    let notes = members.iter().filter_map(note_of).filter(|note| note.reason != Reason::AsExpected);
-    notes.min_by_key(|note| {
-        (!note.reason.needs_attention(), note.reason == Reason::WaitingForTurn, note.message.clone())
+    let notes = replicas.iter().filter_map(message_of).filter(|message| message.reason != Reason::AsExpected);
+    notes.min_by_key(|message| {
+        (
+            !message.reason.needs_attention(),
+            message.reason == Reason::WaitingForDisruptionBudget,
+            message.message.clone(),
+        )
     })
 }
 
@@ -212,12 +225,12 @@ fn set_health(input: &PoolInput, conditions: &mut Conditions) {
         );
     }
     let unhealthy =
-        input.members.iter().filter(|member| member.has_joined() && !member.node.is_some_and(node::is_ready));
+        input.replicas.iter().filter(|replica| replica.has_joined() && !replica.node.is_some_and(node::is_ready));
     let mut names: Vec<_> =
-        unhealthy.filter_map(|member| Some(member.machine.spec.node.as_ref()?.name.as_str())).collect();
+        unhealthy.filter_map(|replica| Some(replica.machine.spec.node.as_ref()?.name.as_str())).collect();
     names.sort_unstable();
-    let note = Reason::NodeNotReady.message(format!("Not Ready: {}.", names.join(", ")));
-    conditions.set_unless("AllNodesHealthy", (!names.is_empty()).then_some(&note));
+    let message = Reason::NodeNotReady.message(format!("Not Ready: {}.", names.join(", ")));
+    conditions.set_unless("AllNodesHealthy", (!names.is_empty()).then_some(&message));
 }
 
 fn set_monitoring(input: &PoolInput, conditions: &mut Conditions) {
@@ -237,7 +250,7 @@ fn set_monitoring(input: &PoolInput, conditions: &mut Conditions) {
 }
 
 fn set_rollout(input: &PoolInput, conditions: &mut Conditions) {
-    let running = input.staying().filter_map(|member| member.machine.spec.running.as_ref());
+    let running = input.staying().filter_map(|replica| replica.machine.spec.running.as_ref());
     let outdated: Vec<_> =
         running.filter_map(|runs| Some((runs, input.build().filter(|b| b.revision != runs.revision)?))).collect();
     for (kind, is_of_version) in [("UpdatingVersion", true), ("UpdatingConfig", false)] {
@@ -249,11 +262,11 @@ fn set_rollout(input: &PoolInput, conditions: &mut Conditions) {
         }
     }
     let replaces = !input.pool.spec.rollout().is_in_place();
-    match input.staying().filter(|member| replaces && input.needs_replacing(member)).count() {
+    match input.staying().filter(|replica| replaces && input.needs_replacing(replica)).count() {
         0 => conditions.set("UpdatingPlatformMachineTemplate", false, &Reason::AsExpected.message("")),
         left => {
-            let note = Reason::Upgrading.message(format!("Machines left to replace: {left}."));
-            conditions.set("UpdatingPlatformMachineTemplate", true, &note);
+            let message = Reason::Upgrading.message(format!("Machines left to replace: {left}."));
+            conditions.set("UpdatingPlatformMachineTemplate", true, &message);
         }
     }
 }
@@ -274,8 +287,8 @@ fn set_validity(input: &PoolInput, conditions: &mut Conditions) {
             Some(obstacle) => conditions.set(kind, reasons.contains(&obstacle.reason).then_some(!when_fine), obstacle),
         }
     }
-    let troubles = || input.target.err().cloned().into_iter().chain(input.staying().filter_map(Member::trouble));
-    let first = |reason| troubles().filter(|note| note.reason == reason).min_by(|a, b| a.message.cmp(&b.message));
+    let problems = || input.target.err().cloned().into_iter().chain(input.staying().filter_map(Replica::problem));
+    let first = |reason| problems().filter(|message| message.reason == reason).min_by(|a, b| a.message.cmp(&b.message));
     conditions.set_unless("ValidPlatformImage", first(Reason::ImageUnavailable).as_ref());
     conditions
         .set_unless("ValidPlatformConfig", first(Reason::InvalidPlatformConfig).or(replacement_needed(input)).as_ref());

@@ -5,8 +5,15 @@ mod vms;
 
 use super::*;
 use crate::samples::{self, at, build, machine, merge_into, node_of};
+use crate::template;
+use crate::unadopted::UnadoptedNode;
+use k8s_openapi::api::core::v1::Node;
 use serde_json::{Value, json};
 use winpool_api::keys;
+use winpool_api::launch::Template;
+use winpool_api::machine::{Change, Repair};
+use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::StatusMessage;
 use winpool_model::{Reason, condition};
 
 /// A pool that wants the revision "new".
@@ -23,13 +30,13 @@ struct World {
 
 impl World {
     fn of(spec: Value, revisions: &[&str]) -> Self {
-        let member = |(index, revision)| {
+        let replica = |(index, revision)| {
             let mut machine = machine(&format!("m{index}"), Some(revision));
             merge_into(&mut machine, &json!({"status": {"stagedRevision": "new"}}));
             let node = node_of(&machine, "v1.33.4");
             (machine, node)
         };
-        let machines = revisions.iter().copied().enumerate().map(member).collect();
+        let machines = revisions.iter().copied().enumerate().map(replica).collect();
         let pool = WindowsNodePool::new("win", samples::pool(spec));
         Self {
             pool,
@@ -44,15 +51,15 @@ impl World {
     }
 
     fn with<T>(&self, decide: impl FnOnce(&PoolInput) -> T) -> T {
-        let all = self.machines.iter().map(|(machine, node)| Member { machine, node: Some(node) });
-        let (spares, members): (Vec<_>, Vec<_>) = all.partition(|member| member.machine.spec.is_spare);
+        let all = self.machines.iter().map(|(machine, node)| Replica { machine, node: Some(node) });
+        let (spares, replicas): (Vec<_>, Vec<_>) = all.partition(|replica| replica.machine.spec.is_spare);
         let release = samples::parse(json!({"version": "4.21", "kubernetesVersion": "v1.34.3", "files": {}}));
         let settings = template::settings(&self.pool.spec);
         let template = self.template.clone().map(|template| Template { settings, ..template });
         decide(&PoolInput {
             pool: &self.pool,
             state: &self.state,
-            members: &members,
+            replicas: &replicas,
             spares: &spares,
             cluster: &self.cluster,
             target: self.obstacle.as_ref().map_or(Ok((&build("new"), &release)), Err),
@@ -211,7 +218,7 @@ fn a_rollout_ends_and_never_takes_a_serving_node_past_the_budget() {
         let mut world = World::of(spec, &vec!["old"; size]);
         for round in 0..120 {
             let is_fresh = world.with(|input| !input.state.intents.iter().any(|intent| is_outstanding(input, intent)));
-            let serving = world.with(|input| input.members.iter().map(Member::is_serving).collect::<Vec<_>>());
+            let serving = world.with(|input| input.replicas.iter().map(Replica::is_serving).collect::<Vec<_>>());
             let disruptions: Vec<usize> =
                 world.plan().iter().map(|disrupt| disrupt["upgrade m".len()..].parse().unwrap()).collect();
             let taken = disruptions.iter().filter(|index| serving[**index]).count();
@@ -294,7 +301,7 @@ fn a_replacement_ends_and_keeps_within_its_surge_and_above_its_floor() {
                     other => panic!("seed {seed}: {other:?}"),
                 }
             }
-            let serving = world.with(|input| input.members.iter().filter(|member| member.is_serving()).count());
+            let serving = world.with(|input| input.replicas.iter().filter(|replica| replica.is_serving()).count());
             assert!(serving + unavailable >= size && world.machines.len() <= size + surge, "seed {seed}");
 
             world.machines.retain(|(machine, _)| !machine.is_deleting() || random.bool());

@@ -16,7 +16,7 @@ use winpool_model::facts::NodeAccess;
 use winpool_observe::Group;
 use winpool_observe::cluster::{ClusterSnapshot, HostedClient};
 use winpool_plan::monitoring::{self as plan, MANAGED_BY, NAMESPACE, Targets};
-use winpool_plan::pool::Member;
+use winpool_plan::pool::Replica;
 use winpool_runtime::error::{ApiResult, is_kind_missing};
 use winpool_runtime::{Key, Scope, Writer};
 
@@ -76,7 +76,7 @@ pub fn wanted<'a>(
     }
     let nodes: Vec<_> = machines.iter().map(|machine| client.cached_node_of(machine)).collect();
     let members: Vec<_> =
-        machines.iter().zip(&nodes).map(|(machine, node)| Member { machine, node: node.as_deref() }).collect();
+        machines.iter().zip(&nodes).map(|(machine, node)| Replica { machine, node: node.as_deref() }).collect();
     Some((client, Some(Wanted { targets: plan::targets(&members), access: client.access.clone().ok()?, settings })))
 }
 

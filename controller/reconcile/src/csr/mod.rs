@@ -19,7 +19,7 @@ use winpool_api::WindowsMachine;
 use winpool_model::Reason;
 use winpool_observe::Group;
 use winpool_observe::cluster::HostedClient;
-use winpool_plan::csr::{self, Verdict};
+use winpool_plan::csr::{self, Decision};
 use winpool_runtime::error::{ApiResult, ErrorClass, cause, classify};
 use winpool_runtime::{Key, Registry};
 
@@ -62,15 +62,15 @@ impl CsrController {
         let Some(identity) = claimants.first().and_then(|first| first.spec.node.as_ref()) else { return Ok(()) };
         let node = client.node(&identity.name).await?;
         match csr::decide(spec, &claimants, node.as_ref()) {
-            Some(verdict) => self.act(client, pending, verdict).await,
+            Some(decision) => self.act(client, pending, decision).await,
             None => Ok(()),
         }
     }
 
-    async fn act(&self, client: &HostedClient, pending: &PendingRequest, verdict: Verdict<'_>) -> ApiResult<()> {
+    async fn act(&self, client: &HostedClient, pending: &PendingRequest, decision: Decision<'_>) -> ApiResult<()> {
         let (services, name) = (&self.services, pending.request.name_any());
-        match verdict {
-            Verdict::Approve(machine) => {
+        match decision {
+            Decision::Approve(machine) => {
                 let message = format!("It matches the WindowsMachine {}.", machine.name_any());
                 let approval = Patch::Merge(json!({
                     "metadata": {"resourceVersion": pending.request.resource_version()},
@@ -81,14 +81,14 @@ impl CsrController {
                 tracing::info!(csr = name, machine = machine.name_any(), "approved a certificate request");
                 services.metrics.csr_approvals.inc();
             }
-            Verdict::Refuse(machine, why) if pending.is_first_refusal() => {
+            Decision::Refuse(machine, why) if pending.is_first_refusal() => {
                 let told = format!(
                     "The certificate request {name} is not approved: {why}. If you did not cause it, examine the host."
                 );
                 services.events.publish(machine, &Reason::CertificateRefused.message(told)).await;
                 services.metrics.csr_refusals.inc();
             }
-            Verdict::Refuse(..) => {}
+            Decision::Refuse(..) => {}
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ use winpool_model::{Reason, StatusMessage};
 use winpool_observe::Group;
 use winpool_observe::host::NodeLookup;
 use winpool_observe::pool::ResolvedPool;
-use winpool_plan::host::power::{PowerInput, is_spared, reset, silent_since};
+use winpool_plan::host::power::{PowerInput, is_exempt, reset, silent_since};
 use winpool_redfish::Access;
 use winpool_runtime::{Key, RegistryReader};
 
@@ -56,7 +56,7 @@ impl PowerManager<'_> {
         };
         let (kept, now) = (last.lock().clone(), self.services.now());
         let watched_since = match &kept {
-            Some(kept) if !matches!(kept.power, Ok(Power::Off | Power::Changing)) && !self.judge(now, is_spared) => {
+            Some(kept) if !matches!(kept.power, Ok(Power::Off | Power::Changing)) && !self.judge(now, is_exempt) => {
                 kept.watched_since
             }
             _ => now,

@@ -8,8 +8,8 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use std::time::Duration;
 use winpool_api::machine::BOOTSTRAP_NAMESPACE;
-use winpool_api::platform::PlatformKind;
 use winpool_api::{WindowsMachine, keys};
+use winpool_model::platform::PlatformDescriptor;
 use winpool_runtime::{Key, Writer};
 
 /// The join's own limit starts only after the reboot for the Containers feature.
@@ -88,7 +88,7 @@ pub async fn grant_proxy(hosted: &Writer, machine: &WindowsMachine) -> kube::Res
 }
 
 pub fn node_manager(machine: &WindowsMachine) -> Option<String> {
-    (machine.spec.platform == PlatformKind::Azure).then(|| format!("{}-cloud", machine.bootstrap_account()))
+    PlatformDescriptor::of(machine.spec.platform).node_manager.map(|_| format!("{}-cloud", machine.bootstrap_account()))
 }
 
 /// A kubelet may not lift a taint, so cloud-node-manager gets a token that can read Nodes and change this one. It

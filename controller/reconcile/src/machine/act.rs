@@ -120,7 +120,7 @@ impl Act<'_> {
     async fn provision(&self) -> Result<Progress, Error> {
         let Some(pool) = &self.observation.request.pool else { return Ok(Progress::Pending) };
         let (writer, provider, before) = (&self.services.writer, self.provider()?, &self.machine().spec);
-        let machine = match plan::asking(before) {
+        let machine = match plan::with_create_requested(before) {
             Some(spec) => writer.patch(self.machine(), json!({"spec": spec}), "about to request a VM").await?,
             None => self.machine().clone(),
         };

@@ -100,7 +100,7 @@ impl MachineController {
             Step::Wait => !observation.request.needs_live_reads(),
             _ => false,
         };
-        let status = || observation.with_input(self.services.now(), |input| plan::status(input, &decision.note));
+        let status = || observation.with_input(self.services.now(), |input| plan::status(input, &decision.message));
         waits && observation.request.machine.status == Some(status())
     }
 
@@ -127,9 +127,9 @@ impl MachineController {
             let cluster = self.clusters.get(&key.sibling(&observation.request.machine.spec.cluster_name));
             let jump_host_failure = cluster.and_then(|cluster| cluster.status().jump_host_failure);
             let act = Act { services, observation: &observation, host, seen, jump_host_failure };
-            let message = match act.act(decision.step, &decision.note).await {
+            let message = match act.act(decision.step, &decision.message).await {
                 Ok(Progress::Done) if step < MAX_STEPS => continue,
-                Ok(Progress::Done | Progress::Pending) => decision.note,
+                Ok(Progress::Done | Progress::Pending) => decision.message,
                 Ok(Progress::Blocked(why)) => why,
                 Err(error) if error.is_in_progress() => return Err(error),
                 Err(error) => return self.report(&observation, &error.status_message()).await.and(Err(error)),
@@ -158,11 +158,11 @@ impl Controller for MachineController {
         let Some(cached) = self.observe(machine, Freshness::Cached).await else { return Ok(Some(WAITING)) };
         let decision = cached.observation.with_input(services.now(), plan::next);
         if decision.step == Step::Rest {
-            self.report(&cached.observation, &decision.note).await?;
+            self.report(&cached.observation, &decision.message).await?;
             return Ok(Some(services.observer.random.jitter(AT_REST)));
         }
         if self.is_only_waiting(&cached, &decision) {
-            return Ok(Some(delay_after(&decision.note)));
+            return Ok(Some(delay_after(&decision.message)));
         }
         drop(cached);
         self.take_steps(key).await.map(Some)

@@ -6,9 +6,10 @@ use futures::future::{BoxFuture, ready};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use kube::ResourceExt;
 use std::sync::Arc;
-use winpool_api::machine::Operation;
 use winpool_host::HostRequest;
 use winpool_model::facts::Verb;
+use winpool_model::operation::OperationDescriptor;
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage};
 use winpool_observe::machine::{MachineObservation, MachineRequest};
 use winpool_observe::request_failed;
@@ -96,7 +97,7 @@ fn apply(services: Arc<Services>, observed: &MachineRequest, mut call: Call) -> 
             return Err(failure);
         }
         call.arguments.secrets = Some(read.secrets);
-        if call.arguments.operation == Some(Operation::Warm) {
+        if call.arguments.operation.is_some_and(|operation| !OperationDescriptor::of(operation).starts_node) {
             return Ok(call.into());
         }
         for class in &classes {

@@ -17,7 +17,7 @@ use winpool_observe::Observer;
 use winpool_observe::pool::PoolObservation;
 use winpool_plan::pool::deletion::Finalization;
 use winpool_plan::pool::new_machine;
-use winpool_plan::record::{RecordStep, upkeep};
+use winpool_plan::record::{RecordStep, sync_record};
 use winpool_plan::runtime_classes;
 use winpool_runtime::error::unless_gone;
 use winpool_runtime::{Key, Scope};
@@ -91,7 +91,7 @@ impl Act<'_> {
         let is_stored = pool.has_stored_record() && pool.state() == Some(decided);
         let has_nothing_to_store = pool.record.is_none() && *decided == PoolState::default();
         if is_stored || has_nothing_to_store {
-            if let Some(step @ RecordStep::PatchSubject(_)) = upkeep(self.cached, true) {
+            if let Some(step @ RecordStep::PatchSubject(_)) = sync_record(self.cached, true) {
                 records::act(writer, self.cached, step).await?;
             }
             return Ok(());

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use kube::ResourceExt;
 use std::collections::BTreeSet;
 use winpool_api::{WindowsNodePool, keys};
+use winpool_model::pool::PoolSpecExt;
 use winpool_runtime::error::ApiResult;
 use winpool_runtime::{Key, Object};
 
@@ -20,7 +21,7 @@ pub async fn sync(
         set::<Secret>(services, pool, name, needed.contains(name)).await?;
     }
     if !recorded.is_empty() {
-        let needs_account = !needed.is_empty() && pool.spec.platform.kind.is_cloud();
+        let needs_account = !needed.is_empty() && pool.spec.platform_descriptor().is_public_cloud;
         set::<ServiceAccount>(services, pool, keys::CLOUD_ACCOUNT, needs_account).await?;
     }
     Ok(())

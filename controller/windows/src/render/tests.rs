@@ -38,7 +38,7 @@ fn blueprint(change: impl FnOnce(&mut Given)) -> Blueprint {
         sha256: digest(&name).repeat(4),
         ..Default::default()
     };
-    let names = [&CORE_FILES[..], &SPECIAL_FILES, &[CSI_PROXY, CRICTL, EXPORTER]].concat();
+    let names = [&CORE_FILES[..], &Vec::from_iter(special_files()), &[CSI_PROXY, CRICTL, EXPORTER]].concat();
     let release = Release {
         version: "4.21".into(),
         kubernetes_version: "v1.34.3".into(),

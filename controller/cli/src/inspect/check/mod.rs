@@ -13,8 +13,8 @@ use anyhow::Result;
 use clap::Args;
 use kube::ResourceExt;
 use std::path::PathBuf;
-use winpool_api::platform::PlatformKind;
 use winpool_model::Reason;
+use winpool_model::pool::PoolSpecExt;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -51,7 +51,7 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<bool> {
     for pool in pools {
         let review = reach.dry_run.review(pool, options.thorough).await;
         all.extend(review::outcomes(&review, options.thorough).map(|(check, found)| found.of(&pool.name_any(), check)));
-        if pool.spec.platform.kind == PlatformKind::BareMetal {
+        if pool.spec.platform_descriptor().uses_existing_hosts {
             all.extend(
                 hosts::check(&reach, &edit.after, pool, review.host_requirements.as_ref(), options.thorough).await,
             );

@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 use std::path::PathBuf;
 use winpool_api::{WindowsNodePool, keys};
 use winpool_inspect::{Footprint, Preview};
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, condition};
 
 #[derive(Args)]
@@ -121,7 +122,7 @@ async fn foresee(reach: &Reach, edit: &Edit, pool: &WindowsNodePool, is_all_else
         }
     };
     told.notes.extend(reach.dry_run.with_record(pool).state().and_then(|state| kept::note(edit, state, &version)));
-    for (name, fate) in forecast.fates {
+    for (name, fate) in forecast.actions {
         let machine =
             edit.after.machines.iter().find(|machine| machine.name_any() == name && machine.spec.running.is_some());
         told.machines.push(Machine { node: machine.and_then(|it| Some(it.spec.node.clone()?.name)), name, fate });
@@ -153,7 +154,7 @@ fn requests<'a>(stored: &'a WindowsNodePool, pool: &'a WindowsNodePool) -> impl 
 fn disagrees(stored: &WindowsNodePool, preview: &Preview) -> bool {
     let ready =
         condition::find(stored.conditions(), "Ready").filter(|it| it.observed_generation == stored.metadata.generation);
-    let is_disruptive = preview.forecast.fates.values().any(|fate| Effect::of(*fate) > Effect::Live);
+    let is_disruptive = preview.forecast.actions.values().any(|fate| Effect::of(*fate) > Effect::Live);
     is_disruptive && ready.is_some_and(|ready| ready.status == "True") && !stored.spec.follows_images()
 }
 

@@ -4,8 +4,8 @@ use crate::inspect::text::{Palette, Tone, plain};
 use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::Value;
-use winpool_api::management::Rollout;
-use winpool_plan::pool::forecast::Fate;
+use winpool_model::pool::Rollout;
+use winpool_plan::pool::forecast::PlannedAction;
 
 /// From the mildest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize)]
@@ -64,21 +64,21 @@ pub struct Machine {
     pub name: String,
     pub node: Option<String>,
     #[serde(serialize_with = "by_name")]
-    pub fate: Fate,
+    pub fate: PlannedAction,
 }
 
-fn by_name<S: serde::Serializer>(fate: &Fate, to: S) -> Result<S::Ok, S::Error> {
+fn by_name<S: serde::Serializer>(fate: &PlannedAction, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(&format_args!("{fate:?}"))
 }
 
 impl Effect {
-    pub fn of(fate: Fate) -> Self {
+    pub fn of(fate: PlannedAction) -> Self {
         match fate {
-            Fate::Stays => Self::None,
-            Fate::Promoted | Fate::Removed => Self::Live,
-            Fate::Upgraded => Self::Rollout,
-            Fate::Replaced | Fate::ReplacedOnceDeleted => Self::Replace,
-            Fate::Refused => Self::Refused,
+            PlannedAction::Stays => Self::None,
+            PlannedAction::Promoted | PlannedAction::Removed => Self::Live,
+            PlannedAction::Upgraded => Self::Rollout,
+            PlannedAction::Replaced | PlannedAction::ReplacedOnceDeleted => Self::Replace,
+            PlannedAction::Refused => Self::Refused,
         }
     }
 
@@ -118,16 +118,16 @@ fn fields(changes: &[Field], palette: Palette) -> Vec<String> {
 fn machines(pool: &Pool, palette: Palette) -> Vec<String> {
     let row = |machine: &Machine| {
         let words = match machine.fate {
-            Fate::Stays => "stays",
-            Fate::Promoted => "is a spare, and joins",
-            Fate::Removed if machine.node.is_some() => "is drained and removed",
-            Fate::Removed => "is removed",
-            Fate::Upgraded => "is drained and upgraded in place",
-            Fate::Replaced => "is replaced",
-            Fate::ReplacedOnceDeleted => "is replaced once you delete it",
-            Fate::Refused => "would have to be replaced: set upgradeType to Replace, or delete it",
+            PlannedAction::Stays => "stays",
+            PlannedAction::Promoted => "is a spare, and joins",
+            PlannedAction::Removed if machine.node.is_some() => "is drained and removed",
+            PlannedAction::Removed => "is removed",
+            PlannedAction::Upgraded => "is drained and upgraded in place",
+            PlannedAction::Replaced => "is replaced",
+            PlannedAction::ReplacedOnceDeleted => "is replaced once you delete it",
+            PlannedAction::Refused => "would have to be replaced: set upgradeType to Replace, or delete it",
         };
-        let tone = if machine.fate == Fate::Stays { Tone::Plain } else { Effect::of(machine.fate).cell().0 };
+        let tone = if machine.fate == PlannedAction::Stays { Tone::Plain } else { Effect::of(machine.fate).cell().0 };
         [plain(&machine.name), plain(machine.node.as_deref().unwrap_or_default()), (tone, words.into())]
     };
     let new = [("nodes", pool.new_nodes), ("spares", pool.new_spares)].into_iter().filter(|(_, count)| *count > 0);

@@ -29,6 +29,7 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::pool::PoolSpecExt;
 use winpool_observe::cluster::hosted_cluster_kind;
 use winpool_observe::{ManagementCache, Objects};
 use winpool_windows::logs::Scope;

@@ -18,8 +18,10 @@ use winpool_api::release::Release;
 use winpool_api::version::Version;
 use winpool_model::Reason;
 use winpool_model::facts::{DEFAULT_VXLAN_PORT, PodNetwork};
+use winpool_model::platform::PLATFORMS;
+use winpool_model::programs::needed_files;
 use winpool_model::registries::Registries;
-use winpool_model::release::{Base, CRICTL, EXPORTER, needed_files};
+use winpool_model::release::{Base, CRICTL, EXPORTER};
 use winpool_plan::release;
 use winpool_plan::settings::Source;
 use winpool_release::Cache;
@@ -78,13 +80,12 @@ fn version(text: &str) -> Result<Version, String> {
     release::check_skew(version, version).map(|()| version).map_err(|fault| fault.message)
 }
 
-fn platform(text: &str) -> Result<PlatformKind, &'static str> {
-    use PlatformKind::{Aws, Azure, BareMetal, Gcp, KubeVirt, Metal3};
-    let is_named = |kind: &PlatformKind| kind.to_string().eq_ignore_ascii_case(text);
-    [BareMetal, Aws, Azure, Gcp, KubeVirt, Metal3]
-        .into_iter()
-        .find(is_named)
-        .ok_or("give baremetal, aws, azure, gcp, kubevirt or metal3")
+fn platform(text: &str) -> Result<PlatformKind, String> {
+    let kinds = PLATFORMS.map(|platform| platform.kind);
+    kinds.into_iter().find(|kind| kind.to_string().eq_ignore_ascii_case(text)).ok_or_else(|| {
+        let [others @ .., last] = kinds.map(|kind| kind.to_string().to_lowercase());
+        format!("give {} or {last}", others.join(", "))
+    })
 }
 
 fn base_url(text: &str) -> Result<Url, &'static str> {

@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use serde::Serialize;
 use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage, condition};
 use winpool_plan::progress;
 

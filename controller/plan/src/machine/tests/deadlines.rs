@@ -17,7 +17,7 @@ fn dying_at(step: Verb) -> World {
         (world.node, world.renewed) = (Some(node_of(&world.machine, "v1.34.3")), 1);
     }
     assert_eq!(world.run().step, Step::Call(step));
-    (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.message("")));
+    (world.report, world.error) = (None, Some(Reason::HostUnreachable.message("")));
     if world.node.is_some() {
         set_node(&mut world, "Unknown", true);
     }
@@ -37,7 +37,7 @@ fn a_host_that_dies_at_any_step_of_its_join_is_given_up_at_the_timeout_and_left_
         assert!(matches!(world.run().step, Step::Call(_)), "{step:?}");
         world.now = 120;
         let decision = world.run();
-        assert_eq!((decision.step, decision.note.reason), (Step::Retire, Reason::JoinFailed), "{step:?}");
+        assert_eq!((decision.step, decision.message.reason), (Step::Retire, Reason::JoinFailed), "{step:?}");
         let mut world = world.deleted();
         assert!(matches!(world.run().step, Step::Release(Some(_))) && world.node.is_none(), "{step:?}");
     }
@@ -45,7 +45,7 @@ fn a_host_that_dies_at_any_step_of_its_join_is_given_up_at_the_timeout_and_left_
 
 #[test]
 fn a_host_that_answers_between_its_restarts_may_take_any_time() {
-    let mut world = World { now: 99_999, trouble: None, ..dying_at(Verb::Watch) };
+    let mut world = World { now: 99_999, error: None, ..dying_at(Verb::Watch) };
     let install = Install { owner: world.machine.owner(), serial: 2, trial: Some("new".into()), ..Default::default() };
     world.report = Some(HostReport { install: Some(install), ..clean_host() });
     assert_eq!(world.run().step, Step::Call(Verb::Watch));
@@ -69,7 +69,7 @@ fn a_node_that_may_have_joined_and_a_fault_that_is_not_the_hosts_are_waited_for(
         |world| set_node(world, "Unknown", false),
         |world| world.machine.spec.running = Some(build("old")),
         |world| world.outage = Some(Reason::HostedApiUnreachable.message("")),
-        |world| world.trouble = Some(Reason::JumpHostFailed.message("")),
+        |world| world.error = Some(Reason::JumpHostFailed.message("")),
     ];
     for (index, change) in changes.into_iter().enumerate() {
         let mut world = World { now: 120, ..dying_at(Verb::Commit) };
@@ -81,7 +81,7 @@ fn a_node_that_may_have_joined_and_a_fault_that_is_not_the_hosts_are_waited_for(
 #[test]
 fn a_vm_that_dies_while_it_joins_is_in_trouble_from_the_timeout_on() {
     let mut world = World { now: 119, ..dying_at(Verb::Watch).on_vm() };
-    assert_eq!(world.run().note.reason, Reason::Joining);
+    assert_eq!(world.run().message.reason, Reason::Joining);
     world.now = 120;
-    assert_eq!(world.run(), Step::Call(Verb::Watch).saying(Reason::HostUnreachable.message("")));
+    assert_eq!(world.run(), Step::Call(Verb::Watch).with_message(Reason::HostUnreachable.message("")));
 }

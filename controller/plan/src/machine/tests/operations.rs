@@ -48,10 +48,10 @@ fn a_warm_spare_stops_where_it_can_and_joins_without_staging() {
     ] {
         let mut world = World::warm_spare(switch);
         let (changes, resting) = world.switch();
-        assert_eq!((changes, resting.note.reason, &world.machine.spec.running), (off, Reason::Spare, &None));
+        assert_eq!((changes, resting.message.reason, &world.machine.spec.running), (off, Reason::Spare, &None));
         world.machine.spec.is_spare = false;
         let (changes, joining) = world.switch();
-        assert_eq!((changes, joining.step, joining.note.reason), (on, Step::Call(Verb::Apply), Reason::Joining));
+        assert_eq!((changes, joining.step, joining.message.reason), (on, Step::Call(Verb::Apply), Reason::Joining));
     }
 }
 
@@ -68,7 +68,7 @@ fn a_stopped_spare_is_started_to_take_a_new_version() {
 fn a_running_spare_that_stays_silent_is_given_up() {
     let mut world = World::warm_spare(PowerSwitch::None);
     world.run();
-    (world.report, world.trouble) = (None, Some(Reason::HostUnreachable.message("")));
+    (world.report, world.error) = (None, Some(Reason::HostUnreachable.message("")));
     assert_eq!(world.run().step, Step::Call(Verb::Inspect));
     world.now = 600;
     assert_eq!(world.run().step, Step::Retire);
@@ -81,7 +81,7 @@ fn a_stopped_spare_is_started_to_leave_its_domain() {
     world.machine.spec.launch = Some(Launch::default());
     world.pool.node = parse(json!({"domain": {"name": "corp.example.com", "credentialsSecret": {"name": "join"}}}));
     let mut world =
-        World { report: None, trouble: Some(Reason::HostUnreachable.message("")), now: 599, ..world.deleted() };
+        World { report: None, error: Some(Reason::HostUnreachable.message("")), now: 599, ..world.deleted() };
     let (changes, next) = world.switch();
     assert_eq!((changes, next.step), (vec![PowerChange::On], Step::Call(Verb::Remove)));
     world.now = 600;

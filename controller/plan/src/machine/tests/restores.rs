@@ -22,7 +22,7 @@ fn however_old_its_record_it_comes_to_rest_without_a_drain_or_a_switch() {
         let mut world = ahead();
         world.report.as_mut().unwrap().free_bytes = 0;
         stage(&mut world.machine.spec);
-        assert_eq!(world.run(), Step::Rest.saying(Reason::AsExpected.message("")), "{index}");
+        assert_eq!(world.run(), Step::Rest.with_message(Reason::AsExpected.message("")), "{index}");
         let spec = &world.machine.spec;
         assert_eq!((&spec.running, &spec.node), (&Some(build("new")), &machine("a", None).spec.node), "{index}");
         assert!(!spec.is_spare && !world.is_cordoned(), "{index}");
@@ -40,11 +40,11 @@ fn an_adopting_machine_waits_for_its_own_host_and_keeps_it_when_that_is_silent()
     };
     let mut world = World { unadopted: Some(unadopted.clone()), ..World::claimed() };
     world.machine.spec.instance_id = None;
-    assert_eq!(world.run().note.reason, Reason::HostLost);
+    assert_eq!(world.run().message.reason, Reason::HostLost);
     world.unadopted = Some(UnadoptedNode { instance_id: Some("a".into()), ..unadopted });
     assert_eq!(world.run().step, Step::Provision);
     world.machine.spec.instance_id = Some("a".into());
-    (world.report, world.trouble, world.now) = (None, Some(Reason::HostUnreachable.message("")), 600);
+    (world.report, world.error, world.now) = (None, Some(Reason::HostUnreachable.message("")), 600);
     assert_eq!(world.run().step, Step::Call(Verb::Inspect));
 }
 

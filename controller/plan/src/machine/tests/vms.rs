@@ -2,6 +2,7 @@ use super::*;
 use crate::machine::launch::refused;
 use winpool_api::launch::Template;
 use winpool_model::launch::LaunchExt;
+use winpool_model::pool::PoolSpecExt;
 
 impl World {
     /// The machine is a VM in the zone "a" of two, launched at second 0.
@@ -38,7 +39,7 @@ impl World {
         for second in 0..600 {
             self.now = second;
             while self.run().step == Step::Provision {
-                let recorded = asking(&self.machine.spec).unwrap_or(self.machine.spec.clone());
+                let recorded = with_create_requested(&self.machine.spec).unwrap_or(self.machine.spec.clone());
                 assert!(recorded.launch.unwrap().create_requested, "a request is recorded before it is sent");
                 requests.push((second, self.launch().attempt, self.launch().failure_domain.clone()));
                 self.machine.spec = refused(&self.machine.spec, &why.message(""), is_terminal, at(second));
@@ -59,16 +60,16 @@ fn requests_that_are_all_refused_unread_leave_no_doubt() {
     for (why, requests) in [(Reason::PermissionDenied, 6), (Reason::CredentialsRejected, 6), (Reason::Throttled, 200)] {
         let mut world = World::unlaunched();
         assert_eq!(world.requests(why, false).len(), requests);
-        assert!(!world.launch().create_requested && world.launch().was_turned_away(), "{why}");
+        assert!(!world.launch().create_requested && world.launch().was_never_accepted(), "{why}");
     }
 }
 
 #[test]
 fn refused_credentials_leave_open_whether_an_earlier_request_made_a_vm() {
     let mut world = World::unlaunched();
-    world.machine.spec = asking(&world.machine.spec).unwrap();
+    world.machine.spec = with_create_requested(&world.machine.spec).unwrap();
     assert_eq!(world.requests(Reason::CredentialsRejected, false).len(), 6);
-    assert!(world.launch().create_requested && !world.launch().was_turned_away());
+    assert!(world.launch().create_requested && !world.launch().was_never_accepted());
     world.machine.spec = refused(&world.machine.spec, &Reason::QuotaExceeded.message(""), false, at(600));
     assert!(!world.launch().create_requested);
 }
@@ -97,11 +98,11 @@ fn a_published_host_key_is_never_trusted_on_first_use() {
 
 #[test]
 fn a_refused_key_is_part_of_booting_until_the_timeout() {
-    let trouble = Some(Reason::AuthenticationFailed.message(""));
-    let mut world = World { report: None, trouble, now: 1799, ..World::claimed().on_vm() };
-    assert_eq!(world.run().note.reason, Reason::Booting);
+    let error = Some(Reason::AuthenticationFailed.message(""));
+    let mut world = World { report: None, error, now: 1799, ..World::claimed().on_vm() };
+    assert_eq!(world.run().message.reason, Reason::Booting);
     world.now = 1800;
-    assert_eq!(world.run().note.reason, Reason::FirstBootFailed);
+    assert_eq!(world.run().message.reason, Reason::FirstBootFailed);
 }
 
 #[test]
@@ -125,16 +126,16 @@ fn a_vm_is_drained_but_not_cleaned_and_an_ended_one_not_even_drained() {
     assert_eq!(World::serving().on_vm().deleted().run().step, Step::Release(None));
 
     // The pool has dropped the domain that this VM is still in.
-    let mut member = World::serving().on_vm().deleted();
-    member.machine.spec.running.as_mut().unwrap().has_removal_hooks = true;
-    assert_eq!(member.run().step, Step::Call(Verb::Remove));
+    let mut replica = World::serving().on_vm().deleted();
+    replica.machine.spec.running.as_mut().unwrap().has_removal_hooks = true;
+    assert_eq!(replica.run().step, Step::Call(Verb::Remove));
 }
 
 #[test]
 fn a_vm_that_ends_before_it_answers_is_followed_by_a_pause() {
     let mut world = World::claimed().on_vm();
     world.instance.as_mut().unwrap().end = Some(Reason::QuotaExceeded.message(""));
-    assert_eq!(world.run(), Step::Wait.saying(Reason::QuotaExceeded.message("")));
+    assert_eq!(world.run(), Step::Wait.with_message(Reason::QuotaExceeded.message("")));
     assert_eq!((world.launch().attempt, world.launch().host_key.clone()), (1, None));
 }
 

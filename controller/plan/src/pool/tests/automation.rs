@@ -83,8 +83,8 @@ fn many_failures_brake_repairs_and_any_outage_restarts_their_timers() {
     assert_eq!(World::repairing(5, 2).repairs(0..101).len(), 1, "within maxUnavailable");
     let outages: [fn(&mut World, bool); 3] = [
         |world, is_on| world.are_nodes_known = !is_on,
-        |world, is_on| world.cluster.cluster_health = (if is_on { 5 } else { 1 }, 9),
-        |world, is_on| world.cluster.connected = at(if is_on { 999 } else { 500 }),
+        |world, is_on| world.cluster.node_health = NodeHealth { not_ready: if is_on { 5 } else { 1 }, total: 9 },
+        |world, is_on| world.cluster.connected_since = at(if is_on { 999 } else { 500 }),
     ];
     for outage in outages {
         let mut world = World::repairing(1, 1);
@@ -105,14 +105,15 @@ fn a_node_that_fails_long_after_its_repair_starts_from_the_first_step() {
 
 #[test]
 fn a_closed_window_holds_back_replacements_but_neither_scaling_nor_repairs() {
-    let closed = || ClusterInputs { closed: Some(Reason::OutsideWindow.message("Until then.")), ..Default::default() };
-    let mut world = World { cluster: closed(), ..World::of(replacing(2, json!({})), &["old", "old"]) };
+    let outside_windows =
+        || ClusterInputs { outside_windows: Some(Reason::OutsideWindow.message("Until then.")), ..Default::default() };
+    let mut world = World { cluster: outside_windows(), ..World::of(replacing(2, json!({})), &["old", "old"]) };
     assert!(world.plan().is_empty() && world.ready().message.ends_with("Until then."));
     world.pool.spec.replicas = Some(3);
     assert_eq!(world.plan(), ["create"]);
     world.pool.spec.replicas = Some(0);
     assert_eq!(world.plan().len(), 2);
-    assert_eq!(World { cluster: closed(), ..World::repairing(1, 1) }.repairs(0..101).len(), 1);
+    assert_eq!(World { cluster: outside_windows(), ..World::repairing(1, 1) }.repairs(0..101).len(), 1);
 }
 
 #[test]
@@ -169,9 +170,9 @@ fn all_work_shares_one_budget_and_begins_only_inside_a_window() {
         for _ in 0..500 {
             let (disrupt, is_closed) = (random.usize(..2), random.u8(..4) == 0);
             let world = &mut worlds[disrupt];
-            let closed = is_closed.then(|| Reason::OutsideWindow.message(""));
+            let outside_windows = is_closed.then(|| Reason::OutsideWindow.message(""));
             world.cluster = ClusterInputs {
-                closed,
+                outside_windows,
                 remaining_budget: Some(Usage::all_of(shared).less(used[1 - disrupt])),
                 ..Default::default()
             };

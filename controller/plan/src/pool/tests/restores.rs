@@ -27,7 +27,7 @@ fn unadopted_nodes_are_taken_back_under_their_own_names_after_a_wait_and_beyond_
             nonce: "t".into(),
             instance_id: None,
         };
-        world.cluster.unadopted =
+        world.cluster.unadopted_nodes =
             vec![unadopted("a"), unadopted("b"), UnadoptedNode { is_ready: false, ..unadopted("dead") }];
         (world.state.pool_uid, world.now) = (uid, 29);
         assert!(world.plan().is_empty() && world.state.restored.is_some());
@@ -81,7 +81,7 @@ fn unadopted_vm(name: &str) -> UnadoptedNode {
 #[test]
 fn a_paused_pool_takes_its_nodes_back_and_is_not_ready_before() {
     let mut world = restored(json!({"replicas": 1, "pausedUntil": "true"}), &["new"]);
-    world.cluster.unadopted = vec![unadopted_vm("later")];
+    world.cluster.unadopted_nodes = vec![unadopted_vm("later")];
     assert_ne!(world.ready().reason, Reason::AsExpected);
     assert_eq!(world.plan(), ["create"]);
 }
@@ -97,9 +97,9 @@ fn a_restored_pool_that_is_deleted_leaves_neither_a_node_nor_a_vm() {
         world.with(|input| finalization(input, input.state, &remains))
     };
     assert!(matches!(last_step(&mut world, &[]), Some(Finalization::Wait(_))), "the Nodes are not known yet");
-    (world.cluster.are_unadopted_known, world.cluster.unadopted) = (true, vec![unadopted_vm("later")]);
+    (world.cluster.are_unadopted_known, world.cluster.unadopted_nodes) = (true, vec![unadopted_vm("later")]);
     assert_eq!((last_step(&mut world, &[]), world.plan()), (None, vec!["create".into()]));
-    world.cluster.unadopted.clear();
+    world.cluster.unadopted_nodes.clear();
     let stopped = [Tagged::default()];
     assert_eq!(last_step(&mut world, &stopped), Some(Finalization::DiscardVms(stopped.to_vec())));
     assert_eq!(last_step(&mut world, &[]), Some(Finalization::Release));

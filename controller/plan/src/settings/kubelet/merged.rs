@@ -4,7 +4,7 @@ use super::fields::{CONFIGURATION, Field, Kind};
 use super::gates::{self, Presence};
 use super::{NEWEST_MINOR, syntax};
 use serde_json::Value;
-use winpool_api::node::kubelet_settings;
+use winpool_model::kubelet::kubelet_settings;
 
 pub struct Merged<'a> {
     overrides: &'a Value,

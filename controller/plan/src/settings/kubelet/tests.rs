@@ -24,7 +24,7 @@ fn takes(minor: u32, overrides: Value) {
 fn winpools_own_settings_suit_every_minor() {
     for minor in 29..=NEWEST_MINOR + 4 {
         takes(minor, json!({}));
-        let mut own = winpool_api::node::kubelet_settings(minor);
+        let mut own = winpool_model::kubelet::kubelet_settings(minor);
         own.as_object_mut().unwrap().retain(|name, _| !OWN_FIELDS.contains(&name.as_str()));
         takes(minor, own);
     }

@@ -135,7 +135,7 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 
 /// A node, real or expected.
 #[derive(Clone, Default)]
-pub struct Bin {
+pub struct NodeInfo {
     /// Of a real one.
     pub machine: Option<String>,
     pub labels: Labels,
@@ -144,7 +144,7 @@ pub struct Bin {
     pub pods: Vec<PodRequirements>,
 }
 
-impl Bin {
+impl NodeInfo {
     /// Whatever its size and its other pods.
     pub fn admits(&self, requirements: &PodRequirements) -> bool {
         let mut barring = self.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");

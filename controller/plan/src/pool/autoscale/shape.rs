@@ -1,8 +1,9 @@
 //! What a pool's next node will be like.
 
-use super::Survey;
-use super::fit::{Amounts, Bin, Labels, amount};
-use crate::pool::PoolInput;
+use crate::placement::fit::{Amounts, Labels, amount};
+use crate::placement::idle::ZONE;
+use crate::placement::{NodeInfo, Survey};
+use crate::pool::input::PoolInput;
 use crate::{node, template};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -16,7 +17,6 @@ use winpool_api::version::WindowsVersion;
 use winpool_model::facts::Size;
 
 const BUILD: &str = "node.kubernetes.io/windows-build";
-pub const ZONE: &str = "topology.kubernetes.io/zone";
 const OF_THE_PLATFORM: [&str; 4] = [BUILD, ZONE, "topology.kubernetes.io/region", "node.kubernetes.io/instance-type"];
 const MAX_RESOURCES: usize = 64;
 const MAX_RESOURCE_BYTES: usize = 350;
@@ -30,14 +30,14 @@ pub fn learn(input: &PoolInput, earlier: Option<Shape>) -> Option<Shape> {
     let settings = settings(&input.pool.spec);
     let real = input
         .staying()
-        .filter(|member| member.is_serving() && input.is_current(member))
-        .filter_map(|member| member.node);
+        .filter(|replica| replica.is_serving() && input.is_current(replica))
+        .filter_map(|replica| replica.node);
     let Some(found) = real.min_by_key(|found| &found.metadata.name) else {
         return earlier.filter(|earlier| earlier.settings == settings);
     };
-    let has_one_place = input.template.is_none_or(|template| template.failure_domains.len() == 1);
+    let has_one_failure_domain = input.template.is_none_or(|template| template.failure_domains.len() == 1);
     let mut labels = found.labels().clone();
-    labels.retain(|key, _| OF_THE_PLATFORM.contains(&key.as_str()) && (key != ZONE || has_one_place));
+    labels.retain(|key, _| OF_THE_PLATFORM.contains(&key.as_str()) && (key != ZONE || has_one_failure_domain));
     Some(Shape { settings, labels, allocatable: allocatable(found) })
 }
 
@@ -50,7 +50,7 @@ fn allocatable(found: &Node) -> BTreeMap<String, String> {
 }
 
 /// Its labels and taints alone. `windows` is that of a pool which names none.
-pub fn marked(name: &str, pool: &PoolSpec, windows: Option<WindowsVersion>) -> Bin {
+pub fn marked(name: &str, pool: &PoolSpec, windows: Option<WindowsVersion>) -> NodeInfo {
     let windows = pool.windows_version.or(windows).unwrap_or(WindowsVersion::DEFAULT);
     let has_hyper_v = pool.node.as_ref().is_some_and(|node| node.hyper_v_isolation == Some(true));
     let running = winpool_api::machine::Build { has_hyper_v, ..Default::default() };
@@ -62,7 +62,7 @@ pub fn marked(name: &str, pool: &PoolSpec, windows: Option<WindowsVersion>) -> B
         [("kubernetes.io/os", "windows"), ("kubernetes.io/arch", "amd64"), ("node.openshift.io/os_id", "Windows")];
     labels.extend(own.map(|(key, value)| (key.into(), value.into())));
     labels.insert(BUILD.into(), format!("10.0.{}", windows.build()));
-    Bin { labels, taints: node::wanted_taints(pool), ..Default::default() }
+    NodeInfo { labels, taints: node::wanted_taints(pool), ..Default::default() }
 }
 
 /// The hardware, less what the kubelet reserves.
@@ -81,8 +81,9 @@ fn estimate(pool: &PoolSpec, size: Option<Size>) -> Amounts {
         ("memory", size.map(|size| size.memory_bytes)),
         ("ephemeral-storage", None),
     ];
-    let reserved = winpool_api::node::SYSTEM_RESERVED.map(|(_, amount)| amount);
-    let pods = ("pods".into(), kubelet["maxPods"].as_i64().unwrap_or(winpool_api::node::MAX_PODS).saturating_mul(1000));
+    let reserved = winpool_model::kubelet::SYSTEM_RESERVED.map(|(_, amount)| amount);
+    let pods =
+        ("pods".into(), kubelet["maxPods"].as_i64().unwrap_or(winpool_model::kubelet::MAX_PODS).saturating_mul(1000));
     hardware
         .into_iter()
         .zip(reserved)
@@ -103,29 +104,29 @@ fn size_of(host: HostKind) -> Option<Size> {
 }
 
 /// With its DaemonSets' pods on it. Existing hosts differ, so there `host` counts for more than the pool's other nodes.
-pub fn next_node(input: &PoolInput, shape: Option<&Shape>, survey: &Survey, host: Option<HostKind>) -> Bin {
+pub fn next_node(input: &PoolInput, shape: Option<&Shape>, survey: &Survey, host: Option<HostKind>) -> NodeInfo {
     let (pool, size) = (&input.pool.spec, host.map_or(survey.size, size_of));
     let windows = host.map(|host| host.windows_version).or(size.and_then(|size| size.windows));
-    let mut bin = marked(&input.pool.name_any(), pool, windows);
+    let mut node_info = marked(&input.pool.name_any(), pool, windows);
     let given = pool.auto_scaling.iter().flat_map(|scaling| scaling.node_allocatable.iter().flatten());
-    bin.free = estimate(pool, size);
-    bin.free.extend(given.map(|(name, text)| (name.clone(), amount(&text.0))));
+    node_info.free = estimate(pool, size);
+    node_info.free.extend(given.map(|(name, text)| (name.clone(), amount(&text.0))));
     if let Some(shape) = shape {
         let is_general = |name: &&String| host.is_none() || !["cpu", "memory", BUILD].contains(&name.as_str());
-        bin.free.extend(
+        node_info.free.extend(
             shape
                 .allocatable
                 .iter()
                 .filter(|(name, _)| is_general(name))
                 .map(|(name, text)| (name.clone(), amount(text))),
         );
-        bin.labels.extend(
+        node_info.labels.extend(
             shape.labels.iter().filter(|(key, _)| is_general(key)).map(|(key, value)| (key.clone(), value.clone())),
         );
     }
-    let daemons: Vec<_> = survey.daemons.iter().filter(|daemon| bin.admits(daemon)).collect();
-    daemons.into_iter().for_each(|daemon| bin.put(daemon));
-    bin
+    let daemons: Vec<_> = survey.daemons.iter().filter(|daemon| node_info.admits(daemon)).collect();
+    daemons.into_iter().for_each(|daemon| node_info.put(daemon));
+    node_info
 }
 
 #[cfg(test)]

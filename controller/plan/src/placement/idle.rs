@@ -1,12 +1,12 @@
 //! Which nodes a pool could do without.
 
-use super::fit::{Bin, PodRequirements, amounts, matches};
-use super::shape::ZONE;
+use super::fit::{NodeInfo, PodRequirements, amounts, matches};
 use crate::drain;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 
+pub const ZONE: &str = "topology.kubernetes.io/zone";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
@@ -15,8 +15,8 @@ fn flag(object: &impl ResourceExt, annotation: &str) -> Option<bool> {
 }
 
 /// The pods that would have to move.
-pub fn workload(bin: &Bin) -> impl Iterator<Item = &PodRequirements> {
-    bin.pods.iter().filter(|requirements| drain::holds_up(&requirements.pod, false, jiff::Timestamp::MAX))
+pub fn workload(node_info: &NodeInfo) -> impl Iterator<Item = &PodRequirements> {
+    node_info.pods.iter().filter(|requirements| drain::holds_up(&requirements.pod, false, jiff::Timestamp::MAX))
 }
 
 /// As cluster-autoscaler has it: one with no controller would be lost, and so would local data.
@@ -42,11 +42,11 @@ fn is_within(budget: &PodDisruptionBudget, leaving: &[&PodRequirements]) -> bool
 /// Less than half used, and each of its pods may leave and has room on one of the `others`.
 pub fn is_idle<'a>(
     node: &Node,
-    bin: &Bin,
-    others: impl Iterator<Item = &'a Bin>,
+    node_info: &NodeInfo,
+    others: impl Iterator<Item = &'a NodeInfo>,
     budgets: &[PodDisruptionBudget],
 ) -> bool {
-    let leaving: Vec<_> = workload(bin).collect();
+    let leaving: Vec<_> = workload(node_info).collect();
     let whole = amounts(node.status.iter().flat_map(|status| status.allocatable.iter().flatten()));
     let is_light = |name: &str| {
         let used = leaving
@@ -62,7 +62,8 @@ pub fn is_idle<'a>(
         && budgets.iter().all(|budget| is_within(budget, &leaving));
     let mut others: Vec<_> = if may_go && !leaving.is_empty() { others.cloned().collect() } else { vec![] };
     let has_room = |requirements: &&PodRequirements| {
-        let is_near = |other: &Bin| !has_claim(&requirements.pod) || other.labels.get(ZONE) == bin.labels.get(ZONE);
+        let is_near =
+            |other: &NodeInfo| !has_claim(&requirements.pod) || other.labels.get(ZONE) == node_info.labels.get(ZONE);
         others
             .iter_mut()
             .find(|other| is_near(other) && other.fits(requirements))

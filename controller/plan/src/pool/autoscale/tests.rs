@@ -6,6 +6,7 @@ use crate::samples::{self, at, build, machine, merge_into, node_of, parse};
 use k8s_openapi::api::core::v1::Node;
 use serde_json::{Value, json};
 use winpool_api::WindowsMachine;
+use winpool_model::facts::{SelectedHost, Size};
 
 /// A pool of machines with 4 processors, of which 3.5 are for pods.
 struct World {
@@ -67,7 +68,7 @@ impl World {
         let size = Some(Size { processors: 4, memory_bytes: 16 << 30, windows: None });
         let mut survey = Survey { pods: self.running.clone(), size, at: at(self.now), ..Default::default() };
         (self.survey)(&mut survey);
-        let demand = AutoscaleInputs {
+        let autoscaling = AutoscaleInputs {
             pending: self.pending.clone(),
             survey: Arc::new(survey),
             offers: self.offers.clone(),
@@ -76,15 +77,15 @@ impl World {
         let mut pool = self.pool.clone();
         pool.spec.replicas =
             super::size(&pool, &self.state, self.machines.iter().filter(|(machine, _)| !machine.spec.is_spare).count());
-        let all = self.machines.iter().map(|(machine, node)| Member { machine, node: Some(node) });
-        let (spares, members): (Vec<_>, Vec<_>) = all.partition(|member| member.machine.spec.is_spare);
+        let all = self.machines.iter().map(|(machine, node)| Replica { machine, node: Some(node) });
+        let (spares, replicas): (Vec<_>, Vec<_>) = all.partition(|replica| replica.machine.spec.is_spare);
         let release = parse(json!({"version": "4.21", "kubernetesVersion": "v1.34.3", "files": {}}));
         let input = PoolInput {
             pool: &pool,
             state: &self.state,
-            members: &members,
+            replicas: &replicas,
             spares: &spares,
-            cluster: &ClusterInputs { demand: Some(demand), ..Default::default() },
+            cluster: &ClusterInputs { autoscaling: Some(autoscaling), ..Default::default() },
             target: Ok((&build("new"), &release)),
             template: None,
             tags: &[],
@@ -129,7 +130,7 @@ impl World {
 
 #[test]
 fn quantities_read_as_kubernetes_writes_them() {
-    let read = ["500m", "2", "1.5", "1k", "2Ki", "1Gi", "1e3", "2500u", "1Ei", ""].map(fit::amount);
+    let read = ["500m", "2", "1.5", "1k", "2Ki", "1Gi", "1e3", "2500u", "1Ei", ""].map(crate::placement::fit::amount);
     assert_eq!(read, [500, 2000, 1500, 1_000_000, 2_048_000, 1000 << 30, 1_000_000, 3, i64::MAX, 0]);
 }
 
@@ -235,7 +236,7 @@ fn an_idle_node_goes_after_its_delay_unless_something_keeps_it() {
         assert!(!goes("1", kept.clone(), |_| ()), "{kept}");
     }
     let claim = json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}});
-    let apart: fn(&mut World) = |world| drop(world.machines[0].1.labels_mut().insert(shape::ZONE.into(), "b".into()));
+    let apart: fn(&mut World) = |world| drop(world.machines[0].1.labels_mut().insert(idle::ZONE.into(), "b".into()));
     assert!(goes("1", claim.clone(), |_| ()) && goes("1", json!({}), apart) && !goes("1", claim, apart));
     assert!(!goes("1740m", json!({}), |_| ()), "the other node has no room for it");
     let keepers: [fn(&mut World); 4] = [

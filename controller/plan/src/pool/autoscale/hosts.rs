@@ -1,6 +1,9 @@
 //! Existing hosts differ, so a pool of them chooses the kind of host that each new machine is to claim.
 
-use crate::pool::{Member, PoolInput, spares};
+use crate::host::best_fit;
+use crate::pool::input::PoolInput;
+use crate::pool::replica::Replica;
+use crate::pool::spares;
 use kube::ResourceExt;
 use std::collections::HashMap;
 use winpool_api::automation::HostKind;
@@ -8,7 +11,7 @@ use winpool_api::version::WindowsVersion;
 use winpool_model::facts::SelectedHost;
 
 /// A pool's hosts, once each machine that waits for one has taken its own.
-pub struct Stock {
+pub struct HostSupply {
     /// What a new machine could get: the spares' hosts, and then the free ones.
     available: Vec<HostKind>,
     /// What each machine has or is about to claim, by its name.
@@ -24,7 +27,7 @@ fn of_unknown_size(input: &PoolInput) -> Vec<HostKind> {
     versions.into_iter().map(|windows_version| HostKind { windows_version, processors: 0, memory_mib: 0 }).collect()
 }
 
-impl Stock {
+impl HostSupply {
     pub fn new(input: &PoolInput, hosts: &[SelectedHost]) -> Self {
         let claimed = hosts.iter().filter_map(|host| host.claimed_by.clone().zip(host.kind));
         let mut by_machine: HashMap<_, _> = claimed.collect();
@@ -32,12 +35,12 @@ impl Stock {
         for _ in hosts.iter().filter(|host| host.is_available && host.kind.is_none()) {
             free.extend(of_unknown_size(input));
         }
-        let mut waiting: Vec<_> = input.staying().map(|member| member.machine).collect();
+        let mut waiting: Vec<_> = input.staying().map(|replica| replica.machine).collect();
         waiting.retain(|machine| machine.spec.instance_id.is_none() && !by_machine.contains_key(&machine.name_any()));
         waiting.sort_by_key(|machine| (machine.spec.wanted_host.is_none(), machine.name_any()));
         for machine in waiting {
             let taken = match machine.spec.wanted_host {
-                Some(wanted) => wanted.closest(free.iter().copied().enumerate()),
+                Some(wanted) => best_fit(wanted, free.iter().copied().enumerate()),
                 None => (!free.is_empty()).then_some(0),
             };
             by_machine.extend(taken.map(|index| (machine.name_any(), free.remove(index))));
@@ -54,8 +57,8 @@ impl Stock {
         Self { available, by_machine, kinds }
     }
 
-    pub fn kind_of(&self, member: &Member) -> Option<HostKind> {
-        self.by_machine.get(&member.machine.name_any()).copied().or(member.machine.spec.wanted_host)
+    pub fn kind_of(&self, replica: &Replica) -> Option<HostKind> {
+        self.by_machine.get(&replica.machine.name_any()).copied().or(replica.machine.spec.wanted_host)
     }
 
     /// What the pool can grow by, with the number of each. With nothing available it grows all the same, and its new
@@ -73,9 +76,9 @@ impl Stock {
     }
 
     /// It waits for a kind of host that is not to be had, and would keep the pool from growing by the kinds that are.
-    pub fn is_in_the_way(&self, member: &Member) -> bool {
-        let spec = &member.machine.spec;
-        let is_waiting = spec.wanted_host.is_some() && spec.instance_id.is_none() && member.needs_attention();
-        is_waiting && !self.available.is_empty() && !self.by_machine.contains_key(&member.machine.name_any())
+    pub fn is_in_the_way(&self, replica: &Replica) -> bool {
+        let spec = &replica.machine.spec;
+        let is_waiting = spec.wanted_host.is_some() && spec.instance_id.is_none() && replica.needs_attention();
+        is_waiting && !self.available.is_empty() && !self.by_machine.contains_key(&replica.machine.name_any())
     }
 }

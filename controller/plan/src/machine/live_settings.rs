@@ -1,6 +1,8 @@
 //! What changes on a running VM: its SSH key and its tags. They wait until there is nothing else to do.
 
-use super::{Decision, MachineInput, Step, launch};
+use super::input::MachineInput;
+use super::launch;
+use super::step::{Decision, Step};
 use winpool_model::facts::Verb;
 
 pub fn if_idle(input: &MachineInput, decision: Decision) -> Decision {
@@ -9,11 +11,11 @@ pub fn if_idle(input: &MachineInput, decision: Decision) -> Decision {
     let Some((has, wanted)) = idle else { return decision };
     let is_outdated = input.report().zip(keys_to_authorize(input)).is_some_and(|(report, keys)| report.keys != keys);
     if is_outdated {
-        input.call(Verb::Authorize, decision.note)
+        input.call(Verb::Authorize, decision.message)
     } else if has.key_secret != wanted.key_secret {
-        launch::edit(input, |launch| launch.key_secret = wanted.key_secret.clone()).saying(decision.note)
+        launch::edit(input, |launch| launch.key_secret = wanted.key_secret.clone()).with_message(decision.message)
     } else if has.tags != wanted.tags {
-        Step::Retag(wanted.tags.clone()).saying(decision.note)
+        Step::Retag(wanted.tags.clone()).with_message(decision.message)
     } else {
         decision
     }

@@ -1,0 +1,127 @@
+//! All that a pool's next intents are decided from.
+
+use super::replica::Replica;
+use super::usage::Usage;
+use crate::advice::Advice;
+use crate::placement::AutoscaleInputs;
+use crate::template;
+use crate::unadopted::UnadoptedNode;
+use jiff::Timestamp;
+use winpool_api::WindowsNodePool;
+use winpool_api::launch::Template;
+use winpool_api::machine::Build;
+use winpool_api::platform::Tag;
+use winpool_api::release::Release;
+use winpool_api::state::{OwnedSite, PoolState};
+use winpool_model::StatusMessage;
+use winpool_model::pool::{PoolSpecExt, Rollout};
+
+pub struct PoolInput<'a> {
+    /// With what autoscaling has chosen as its replicas.
+    pub pool: &'a WindowsNodePool,
+    pub state: &'a PoolState,
+    /// Its machines but for the spares.
+    pub replicas: &'a [Replica<'a>],
+    pub spares: &'a [Replica<'a>],
+    pub cluster: &'a ClusterInputs,
+    /// What the nodes are to run, or what stands in the way.
+    pub target: Result<(&'a Build, &'a Release), &'a StatusMessage>,
+    /// What new VMs are launched from.
+    pub template: Option<&'a Template>,
+    pub tags: &'a [Tag],
+    /// Where the pool's VMs are.
+    pub vms: Option<&'a OwnedSite>,
+    pub advice: Option<&'a Advice>,
+    /// Whether the cluster's Prometheus is told of the nodes. `None` while that is not known.
+    pub monitoring: Option<Result<(), &'a StatusMessage>>,
+    /// False while the hosted API does not answer.
+    pub are_nodes_known: bool,
+    pub is_paused: bool,
+    /// The pool or its cluster is being deleted.
+    pub is_ending: bool,
+    pub now: Timestamp,
+}
+
+/// What the pool's cluster, and that cluster's other pools, mean for it.
+#[derive(Clone, Default)]
+pub struct ClusterInputs {
+    /// Why no maintenance window is open.
+    pub outside_windows: Option<StatusMessage>,
+    /// When a pause ends by itself.
+    pub pause_end: Option<Timestamp>,
+    /// What the other pools leave of the cluster's maxUnavailable.
+    pub remaining_budget: Option<Usage>,
+    /// How many of all the cluster's Nodes are not Ready, and how many there are.
+    pub node_health: NodeHealth,
+    /// Since when the hosted API has answered without a break.
+    pub connected_since: Timestamp,
+    /// Set for a pool that autoscales, once all that it needs is known.
+    pub autoscaling: Option<AutoscaleInputs>,
+    /// The pool autoscales, and what it needs for that could not be read.
+    pub is_autoscaling_unreadable: bool,
+    /// Why some facts are those of an earlier reading. Nothing new is begun on the strength of them.
+    pub stale: Option<StatusMessage>,
+    /// Whether the Nodes, and the VMs or hosts that they run on, could be searched for `unadopted`.
+    pub are_unadopted_known: bool,
+    /// Its Nodes that no machine has recorded.
+    pub unadopted_nodes: Vec<UnadoptedNode>,
+    /// Why the target is the version that the pool has, and not yet the control plane's.
+    pub held_back: Option<StatusMessage>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NodeHealth {
+    pub not_ready: usize,
+    pub total: usize,
+}
+
+impl PoolInput<'_> {
+    pub(super) fn build(&self) -> Option<&Build> {
+        self.target.ok().map(|(build, _)| build)
+    }
+
+    pub(crate) fn can_grow(&self) -> bool {
+        self.target.is_ok() && !self.is_paused && !self.is_ending
+    }
+
+    pub(crate) fn is_current(&self, replica: &Replica) -> bool {
+        let can_stay = self.pool.spec.rollout().is_in_place() || !self.needs_replacing(replica);
+        can_stay && self.build().is_some_and(|build| replica.machine.runs(&build.revision))
+    }
+
+    /// A machine that has not joined follows the pool by itself.
+    pub(super) fn is_outdated(&self, replica: &Replica) -> bool {
+        replica.has_joined() && !self.is_current(replica)
+    }
+
+    pub(crate) fn is_replacing(&self) -> bool {
+        matches!(self.pool.spec.rollout(), Rollout::Replace { .. })
+            && self.staying().any(|replica| self.is_outdated(replica))
+    }
+
+    /// No upgrade could make it what the pool asks for.
+    pub(super) fn needs_replacing(&self, replica: &Replica) -> bool {
+        if let Some(launch) = &replica.machine.spec.launch {
+            // The template has the digest of the pool's settings, which would else be worked out for every machine.
+            let Some(wanted) = self.template else {
+                return launch.template.settings != template::settings(&self.pool.spec);
+            };
+            let follows = self.pool.spec.follows_images() && !self.pool.spec.rollout().is_in_place();
+            return (follows && wanted.image != launch.template.image) || wanted.settings != launch.template.settings;
+        }
+        let runs = replica.machine.spec.node.as_ref().map(|node| node.windows_version);
+        self.pool.spec.windows_version.zip(runs).is_some_and(|(wanted, runs)| wanted != runs)
+    }
+
+    pub(crate) fn staying(&self) -> impl Iterator<Item = &Replica<'_>> {
+        self.replicas.iter().filter(|replica| !replica.machine.is_deleting())
+    }
+
+    pub(super) fn with_spares(&self) -> impl Iterator<Item = &Replica<'_>> {
+        self.replicas.iter().chain(self.spares)
+    }
+
+    pub(super) fn staying_with_spares(&self) -> impl Iterator<Item = &Replica<'_>> {
+        self.with_spares().filter(|replica| !replica.machine.is_deleting())
+    }
+}

@@ -1,0 +1,74 @@
+//! One of a pool's machines, together with its Node.
+
+use crate::node;
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use winpool_api::WindowsMachine;
+use winpool_api::launch::Launch;
+use winpool_api::machine::{Change, Repair};
+use winpool_api::state::Intent;
+use winpool_model::operation::OperationDescriptor;
+use winpool_model::{StatusMessage, condition};
+
+#[derive(Clone, Copy)]
+pub struct Replica<'a> {
+    pub machine: &'a WindowsMachine,
+    /// Its own Node, never a namesake.
+    pub node: Option<&'a Node>,
+}
+
+impl<'a> Replica<'a> {
+    /// `None` for an existing host.
+    pub(super) fn launch(&self) -> Option<&'a Launch> {
+        self.machine.spec.launch.as_ref()
+    }
+
+    pub(super) fn failure_domain(&self) -> Option<&'a str> {
+        self.launch().map(|launch| launch.failure_domain.as_str())
+    }
+
+    pub(crate) fn has_joined(&self) -> bool {
+        self.machine.spec.running.is_some()
+    }
+
+    /// It is being deleted and never got an instance, so it takes no room while its platform makes sure of that.
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.machine.is_deleting() && self.machine.spec.instance_id.is_none() && !self.has_joined()
+    }
+
+    pub(crate) fn is_changing(&self) -> bool {
+        let spec = &self.machine.spec;
+        spec.change.is_some() || spec.drain.is_some() || spec.repair.as_ref().is_some_and(|repair| repair.is_pending)
+    }
+
+    pub(super) fn is_being_repaired(&self) -> bool {
+        let spec = &self.machine.spec;
+        spec.change.as_ref().and_then(OperationDescriptor::of_change).is_some_and(|operation| operation.is_repair)
+            || spec.repair.as_ref().is_some_and(|repair| repair.is_pending)
+    }
+
+    pub(super) fn disrupt(&self, change: Option<Change>, repair: Option<Repair>) -> Intent {
+        Intent::Disrupt {
+            name: self.machine.name_any(),
+            generation: self.machine.metadata.generation.unwrap_or_default(),
+            change,
+            repair,
+        }
+    }
+
+    /// What its Ready condition asks of a person.
+    pub(super) fn problem(&self) -> Option<StatusMessage> {
+        condition::find(self.machine.conditions(), "Ready")
+            .and_then(StatusMessage::of)
+            .filter(|message| message.reason.needs_attention())
+    }
+
+    pub(crate) fn needs_attention(&self) -> bool {
+        self.problem().is_some()
+    }
+
+    pub(crate) fn is_serving(&self) -> bool {
+        let takes_pods = self.node.is_some_and(|found| node::is_ready(found) && !node::awaits_last_check(found));
+        takes_pods && self.has_joined() && !self.is_changing() && !self.machine.is_deleting()
+    }
+}
