@@ -27,7 +27,7 @@ pub struct Inspection {
 }
 
 impl DryRun {
-    pub async fn inspect(
+    pub(crate) async fn inspect(
         &self,
         probe: &dyn HostProbe,
         host: &Host,

@@ -1,13 +1,16 @@
 //! What the controller would make of a namespace, for the commands that change nothing.
 //!
-//! It observes and decides with the controller's own code, and has no client that writes.
+//! It observes and decides with the controller's own code, and has no client that writes. What it needs beyond
+//! reading goes through two probes: [`HostProbe`] and [`edit::EditProbe`].
 
+pub mod check;
+pub mod diff;
 mod dry_run;
+pub mod edit;
+pub mod findings;
 mod hosts;
-mod preview;
-mod review;
+pub mod select;
+pub mod status;
 
 pub use dry_run::DryRun;
-pub use hosts::{HostProbe, Inspection};
-pub use preview::{Footprint, Preview};
-pub use review::{Network, Review};
+pub use hosts::HostProbe;

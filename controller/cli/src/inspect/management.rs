@@ -1,28 +1,17 @@
 //! One namespace of the management cluster.
 
 use crate::flags::ClusterFlags;
-use anyhow::{Result, anyhow, bail};
-use k8s_openapi::NamespaceResourceScope;
+use anyhow::{Result, bail};
 use kube::api::ListParams;
-use kube::{Api, Client, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
-use std::fmt::Debug;
+use kube::{Api, Client};
 use std::time::Duration;
 use winpool_api::WindowsNodePool;
+use winpool_inspect::edit::Namespaced;
+use winpool_inspect::select;
 use winpool_observe::Objects;
 use winpool_runtime::error::{cause, is_kind_missing};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
-
-pub trait Namespaced:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
-{
-}
-
-impl<K> Namespaced for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
-{
-}
 
 pub struct Management {
     pub client: Client,
@@ -88,26 +77,12 @@ impl Management {
         .await
     }
 
-    /// Those that are named, or else all.
+    /// The pools that are named, or else all.
     pub fn choose<'a>(&self, pools: &'a [WindowsNodePool], names: &[String]) -> Result<Vec<&'a WindowsNodePool>> {
-        if pools.is_empty() {
-            bail!("the namespace {} has no WindowsNodePool: give the HostedCluster's with -n", self.namespace);
-        } else if names.is_empty() {
-            return Ok(pools.iter().collect());
-        }
-        names.iter().map(|name| self.pool(pools, name)).collect()
+        select::pools(&self.namespace, pools, names)
     }
 
     pub fn pool<'a>(&self, pools: &'a [WindowsNodePool], name: &str) -> Result<&'a WindowsNodePool> {
-        pools.iter().find(|pool| pool.name_any() == bare_name(name)).ok_or_else(|| {
-            let known: Vec<_> = pools.iter().map(ResourceExt::name_any).collect();
-            let remedy = if known.is_empty() { "check -n".into() } else { format!("use one of {}", known.join(", ")) };
-            anyhow!("the namespace {} has no WindowsNodePool {name}: {remedy}", self.namespace)
-        })
+        select::pool(&self.namespace, pools, name)
     }
-}
-
-/// Without the kind that `kubectl get -o name` puts before it.
-pub fn bare_name(name: &str) -> &str {
-    name.rsplit('/').next().unwrap_or(name)
 }

@@ -5,16 +5,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 use std::path::Path;
+use winpool_inspect::edit::Document;
 
 const MAX_MIB: u64 = 4;
-
-pub struct Document {
-    /// Its file and line.
-    pub location: String,
-    pub kind: String,
-    pub name: String,
-    pub object: Value,
-}
 
 /// UTF-8, or what a byte order mark says. `-` is standard input.
 pub fn read_text(path: &Path) -> Result<String> {

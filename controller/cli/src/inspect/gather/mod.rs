@@ -7,7 +7,6 @@ use super::leader::LeaderFlags;
 use super::logs::fetch::WayFlags;
 use super::management::{Management, answer};
 use super::reach::{DownloadFlags, ReachFlags};
-use super::status::summary::Summary;
 use super::status::tree;
 use super::text::{self, Palette};
 use crate::flags::ClusterFlags;
@@ -29,6 +28,7 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_inspect::status::Summary;
 use winpool_model::pool::PoolSpecExt;
 use winpool_observe::cluster::hosted_cluster_kind;
 use winpool_observe::{ManagementCache, Objects};
@@ -81,7 +81,7 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<()> {
 
     let mut contents = Contents::default();
     let tree = tree::draw(&Summary::of(&pools, &objects.machines), Palette::default(), now);
-    let leader = options.leader.look(&management.client).await.2;
+    let leader = options.leader.check(&management.client).await.2;
     contents
         .add_text("status.txt", Ok(format!("winpool {} at {now:.0}. {leader}\n\n{tree}", env!("CARGO_PKG_VERSION"))));
     contents.add_objects("windowsnodepools", Ok(json!(pools)));

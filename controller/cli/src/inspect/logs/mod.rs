@@ -3,7 +3,7 @@
 pub mod fetch;
 mod kubelet;
 
-use super::management::{Management, bare_name};
+use super::management::Management;
 use super::reach::{DownloadFlags, ReachFlags};
 use super::text;
 use crate::flags::{ClusterFlags, Format};
@@ -14,6 +14,7 @@ use fetch::{Way, WayFlags};
 use kube::ResourceExt;
 use std::collections::BTreeMap;
 use winpool_api::WindowsMachine;
+use winpool_inspect::select::bare_name;
 use winpool_windows::logs::{Log, Scope};
 
 #[derive(Args)]

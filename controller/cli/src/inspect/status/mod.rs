@@ -1,9 +1,7 @@
 //! `winpool status`.
 
-pub mod summary;
 pub mod tree;
 
-use super::findings::Verdict;
 use super::leader::LeaderFlags;
 use super::management::Management;
 use super::text::{self, Palette};
@@ -13,9 +11,10 @@ use clap::{ArgGroup, Args};
 use jiff::Timestamp;
 use std::io::{ErrorKind, IsTerminal, Write, stdout};
 use std::time::Duration;
-use summary::Summary;
 use tokio::time::Instant;
 use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_inspect::findings::CheckStatus;
+use winpool_inspect::status::Summary;
 
 const POLL: Duration = Duration::from_secs(2);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
@@ -50,7 +49,7 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<bool> {
     let management = Management::open(cluster).await?;
     let (follows, deadline) = (options.watch || options.wait, options.timeout.map(|limit| Instant::now() + limit));
     let redraws = follows && options.output.is_none() && stdout().is_terminal();
-    let (mut summary, mut shown) = (look(&management, &options).await?, None);
+    let (mut summary, mut shown) = (summarise(&management, &options).await?, None);
     loop {
         if redraws || shown.as_ref() != Some(&summary) {
             let tree = || tree::draw(&summary, Palette::of_stdout(), Timestamp::now());
@@ -75,31 +74,32 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<bool> {
         }
         tokio::time::sleep(POLL).await;
         // An API server that restarts must not end a long wait.
-        match look(&management, &options).await {
+        match summarise(&management, &options).await {
             Ok(newer) => summary = newer,
-            Err(error) if error.is::<Gone>() => return Err(error),
+            Err(error) if error.is::<PoolsGone>() => return Err(error),
             Err(error) => (summary.ready, summary.warning) = (false, Some(format!("This is out of date: {error}."))),
         }
     }
 }
 
 #[derive(Debug)]
-struct Gone;
+struct PoolsGone;
 
-impl std::fmt::Display for Gone {
+impl std::fmt::Display for PoolsGone {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("nothing to show")
     }
 }
 
-async fn look(management: &Management, options: &Options) -> Result<Summary> {
+async fn summarise(management: &Management, options: &Options) -> Result<Summary> {
     // Pools first, so that no Ready pool is shown above machines of an earlier moment.
     let pools = management.list::<WindowsNodePool>().await?;
-    let chosen = management.choose(&pools, &options.pools).map_err(|error| error.context(Gone))?;
-    let (machines, leader) = tokio::join!(management.list::<WindowsMachine>(), options.leader.look(&management.client));
+    let chosen = management.choose(&pools, &options.pools).map_err(|error| error.context(PoolsGone))?;
+    let (machines, leader) =
+        tokio::join!(management.list::<WindowsMachine>(), options.leader.check(&management.client));
     let mut summary = Summary::of(&chosen, &machines?);
-    if leader.0 == Verdict::Failed {
-        summary.warning = Some(format!("This may be out of date. {}", leader.2));
+    if leader.status == CheckStatus::Failed {
+        summary.warning = Some(format!("This may be out of date. {}", leader.message));
     }
     Ok(summary)
 }

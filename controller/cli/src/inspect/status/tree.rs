@@ -1,8 +1,8 @@
 //! A summary as a tree.
 
-use super::summary::{Machine, Pool, Remark, Summary};
 use crate::inspect::text::{Palette, Tone, age, plain};
 use jiff::Timestamp;
+use winpool_inspect::status::{Machine, Message, Pool, Summary};
 
 pub fn draw(summary: &Summary, palette: Palette, now: Timestamp) -> String {
     let warning = summary.warning.iter().map(|warning| palette.paint(Tone::Bad, warning));
@@ -10,29 +10,35 @@ pub fn draw(summary: &Summary, palette: Palette, now: Timestamp) -> String {
     warning.chain(pools).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
-fn tone(is_ready: bool, notes: &[Remark]) -> Tone {
-    match notes.first() {
-        _ if is_ready => Tone::Good,
-        Some(first) if first.needs_attention => Tone::Bad,
-        _ => Tone::Busy,
+fn tone(is_ready: bool, messages: &[Message]) -> Tone {
+    if is_ready {
+        Tone::Good
+    } else if messages.first().is_some_and(|first| first.needs_attention) {
+        Tone::Bad
+    } else {
+        Tone::Busy
     }
 }
 
 fn lines(pool: &Pool, palette: Palette, now: Timestamp) -> Vec<String> {
-    let remark = |indent: &str, note: &Remark| match note.needs_attention {
-        true => format!("{indent}{}", palette.paint(Tone::Bad, &format!("{}: {}", note.reason, note.message))),
-        false => format!("{indent}{}", palette.paint(Tone::Plain, &note.message)),
+    let line = |indent: &str, message: &Message| {
+        let text = if message.needs_attention {
+            palette.paint(Tone::Bad, &format!("{}: {}", message.reason, message.message))
+        } else {
+            palette.paint(Tone::Plain, &message.message)
+        };
+        format!("{indent}{text}")
     };
     // A pool's message often quotes one of its machines'.
     let of_machines = || pool.machines.iter().flat_map(|machine| &machine.notes);
-    let own = pool.notes.iter().filter(|note| !of_machines().any(|told| note.message.ends_with(&told.message)));
+    let own = pool.notes.iter().filter(|message| !of_machines().any(|shown| message.message.ends_with(&shown.message)));
     let mut lines = palette.table(&[heading(pool)]);
-    lines.extend(own.map(|note| remark(if pool.machines.is_empty() { "   " } else { "│  " }, note)));
+    lines.extend(own.map(|message| line(if pool.machines.is_empty() { "   " } else { "│  " }, message)));
     let rows: Vec<_> = pool.machines.iter().map(|machine| row(machine, now)).collect();
     for (index, (machine, row)) in pool.machines.iter().zip(palette.table(&rows)).enumerate() {
         let (branch, indent) = if index + 1 == rows.len() { ("└─", "     ") } else { ("├─", "│    ") };
         lines.push(format!("{branch} {row}"));
-        lines.extend(machine.notes.iter().map(|note| remark(indent, note)));
+        lines.extend(machine.notes.iter().map(|message| line(indent, message)));
     }
     lines
 }

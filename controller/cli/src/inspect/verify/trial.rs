@@ -3,8 +3,7 @@
 use super::pods::{self, Placement};
 use super::probes::{self, Probe, Server};
 use super::reading::{self, Reading};
-use crate::inspect::findings::{Finding, Outcome, Verdict};
-use crate::inspect::management::{Namespaced, answer};
+use crate::inspect::management::answer;
 use crate::terminal;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Event, Pod, Service, ServiceAccount, Taint};
@@ -15,6 +14,8 @@ use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::time::Duration;
 use tokio::time::Instant;
+use winpool_inspect::edit::Namespaced;
+use winpool_inspect::findings::{CheckResult, CheckStatus, Finding};
 
 const POLL: Duration = Duration::from_secs(2);
 const LINUX: &str = "linux";
@@ -133,23 +134,27 @@ impl Trial<'_> {
     }
 
     /// A sandbox that cannot be made shows only in Events.
-    async fn judge_server(&self, name: &str, server: &Result<Server, String>) -> Outcome {
+    async fn judge_server(&self, name: &str, server: &Result<Server, String>) -> CheckResult {
         let why = match server {
-            Ok(server) => return Verdict::Passed.saying(format!("It runs, at {}.", server.address)),
+            Ok(server) => return CheckStatus::Passed.with_message(format!("It runs, at {}.", server.address)),
             Err(why) => why,
         };
         let warnings = ListParams::default().fields(&format!("involvedObject.name={name},type=Warning"));
         let last = answer(self.api::<Event>().list(&warnings)).await.ok().and_then(|mut all| all.items.pop()?.message);
         let event = last.filter(|last| !why.contains(last.trim_end_matches('.'))).map(|last| format!(" {last}"));
-        Verdict::Failed.saying(format!("It does not run: {why}.{}", event.unwrap_or_default()))
+        CheckStatus::Failed.with_message(format!("It does not run: {why}.{}", event.unwrap_or_default()))
     }
 
-    async fn judge_logs(&self, name: &str) -> Outcome {
+    async fn judge_logs(&self, name: &str) -> CheckResult {
         let start = LogParams { limit_bytes: Some(1 << 16), ..Default::default() };
         match answer(self.api::<Pod>().logs(name, &start)).await {
-            Ok(log) if log.contains(pods::GREETING) => Verdict::Passed.saying("The API server gives the pod's log."),
-            Ok(_) => Verdict::Failed.saying("The pod's log lacks its first line. See containerd in winpool logs."),
-            Err(error) => Verdict::Failed.saying(format!(
+            Ok(log) if log.contains(pods::GREETING) => {
+                CheckStatus::Passed.with_message("The API server gives the pod's log.")
+            }
+            Ok(_) => {
+                CheckStatus::Failed.with_message("The pod's log lacks its first line. See containerd in winpool logs.")
+            }
+            Err(error) => CheckStatus::Failed.with_message(format!(
                 "The pod's log cannot be read: {error}. The API server, on HyperShift through a Linux node, must reach \
                  the kubelet's port 10250."
             )),
@@ -157,10 +162,10 @@ impl Trial<'_> {
     }
 }
 
-fn judge(probe: &Probe, reading: Reading<()>) -> Outcome {
-    let Some(url) = &probe.url else { return Verdict::Skipped.saying("No Linux pod runs.") };
+fn judge(probe: &Probe, reading: Reading<()>) -> CheckResult {
+    let Some(url) = &probe.url else { return CheckStatus::Skipped.with_message("No Linux pod runs.") };
     match reading.at_the_end() {
-        Ok(()) => Verdict::Passed.saying(format!("{url} answers.")),
-        Err(why) => Verdict::Failed.saying(format!("{url} does not answer: {why}. {}", probe.remedy)),
+        Ok(()) => CheckStatus::Passed.with_message(format!("{url} answers.")),
+        Err(why) => CheckStatus::Failed.with_message(format!("{url} does not answer: {why}. {}", probe.remedy)),
     }
 }

@@ -1,13 +1,13 @@
 //! An edit of a release does not reach a pool that has run its version, which `diff` must not pass over in silence.
 
-use crate::inspect::edit::Edit;
+use crate::edit::Edit;
 use winpool_api::WindowsRelease;
 use winpool_api::release::{Release, ReleaseSpec};
 use winpool_api::state::PoolState;
 use winpool_api::version::Version;
 use winpool_plan::release;
 
-pub fn note(edit: &Edit, state: &PoolState, version: &str) -> Option<String> {
+pub fn warning(edit: &Edit, state: &PoolState, version: &str) -> Option<String> {
     let pinned = state.pinned_releases.iter().find(|pinned| pinned.version == version)?;
     let (before, after) = (serving(version, &edit.before.releases), serving(version, &edit.after.releases)?);
     let differences = differences(pinned, before, after);
@@ -29,7 +29,7 @@ fn differences(pinned: &Release, before: Option<&ReleaseSpec>, after: &ReleaseSp
     let mut names = Vec::new();
     for artifact in after.artifacts.iter().flatten() {
         let name = artifact.name.0.to_lowercase();
-        if pinned.files.get(&name).is_some_and(|kept| !kept.sha256.eq_ignore_ascii_case(&artifact.sha256.0)) {
+        if pinned.files.get(&name).is_some_and(|file| !file.sha256.eq_ignore_ascii_case(&artifact.sha256.0)) {
             names.push(name);
         }
     }

@@ -2,15 +2,15 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::ResourceExt;
+use kube_core::ResourceExt;
 use serde::Serialize;
 use winpool_api::{WindowsMachine, WindowsNodePool};
 use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage, condition};
 use winpool_plan::progress;
 
-/// Conditions that can ask for a person while the pool or the machine is Ready.
-const ASIDES: [&str; 13] = [
+/// Conditions that can need attention while the pool or the machine is Ready.
+const SECONDARY_CONDITIONS: [&str; 13] = [
     "ValidReleaseImage",
     "DisruptionAllowed",
     "AllNodesPatched",
@@ -50,7 +50,7 @@ pub struct Pool {
     pub auto_scaling: Option<[u16; 2]>,
     pub spare_replicas: i32,
     pub desired_spares: usize,
-    pub notes: Vec<Remark>,
+    pub notes: Vec<Message>,
     pub machines: Vec<Machine>,
 }
 
@@ -64,7 +64,7 @@ pub struct Machine {
     pub state: String,
     pub step: Option<Step>,
     pub since: Option<Timestamp>,
-    pub notes: Vec<Remark>,
+    pub notes: Vec<Message>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -76,7 +76,7 @@ pub struct Step {
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Remark {
+pub struct Message {
     pub reason: String,
     pub message: String,
     pub needs_attention: bool,
@@ -84,28 +84,28 @@ pub struct Remark {
 
 impl Summary {
     pub fn of(pools: &[&WindowsNodePool], machines: &[WindowsMachine]) -> Self {
-        let pools: Vec<_> = pools.iter().map(|found| pool(found, machines)).collect();
+        let pools: Vec<_> = pools.iter().map(|object| pool(object, machines)).collect();
         Self { ready: pools.iter().all(|pool| pool.ready), warning: None, pools }
     }
 }
 
-/// The first of `main` that is false, and the asides that say something else.
-fn remarks(conditions: &[Condition], main: &[&str]) -> Vec<Remark> {
-    let against = |kind: &&str| {
-        let found = condition::find(conditions, kind).filter(|found| found.status == "False")?;
-        let reason = StatusMessage::of(found).map(|note| note.reason);
-        let is_told = !matches!(reason, Some(Reason::AsExpected | Reason::MonitoringDisabled | Reason::Spare));
+/// The first false condition among `main`, and each false secondary one that has another reason.
+fn messages(conditions: &[Condition], main: &[&str]) -> Vec<Message> {
+    let if_false = |kind: &&str| {
+        let condition = condition::find(conditions, kind).filter(|condition| condition.status == "False")?;
+        let reason = StatusMessage::of(condition).map(|message| message.reason);
+        let is_shown = !matches!(reason, Some(Reason::AsExpected | Reason::MonitoringDisabled | Reason::Spare));
         let needs_attention = reason.is_none_or(Reason::needs_attention);
-        (is_told && !found.message.is_empty()).then(|| Remark {
-            reason: found.reason.clone(),
-            message: found.message.clone(),
+        (is_shown && !condition.message.is_empty()).then(|| Message {
+            reason: condition.reason.clone(),
+            message: condition.message.clone(),
             needs_attention,
         })
     };
-    let mut all = Vec::from_iter(main.iter().find_map(against));
-    for aside in ASIDES.iter().filter_map(against) {
-        if all.iter().all(|told| told.reason != aside.reason) {
-            all.push(aside);
+    let mut all = Vec::from_iter(main.iter().find_map(if_false));
+    for secondary in SECONDARY_CONDITIONS.iter().filter_map(if_false) {
+        if all.iter().all(|shown| shown.reason != secondary.reason) {
+            all.push(secondary);
         }
     }
     all
@@ -114,29 +114,29 @@ fn remarks(conditions: &[Condition], main: &[&str]) -> Vec<Remark> {
 fn pool(pool: &WindowsNodePool, machines: &[WindowsMachine]) -> Pool {
     let (spec, status) = (&pool.spec, pool.status.clone().unwrap_or_default());
     let is_seen = status.observed_generation == pool.metadata.generation;
-    let holds = |kind| condition::find(&status.conditions, kind).is_some_and(|found| found.status == "True");
-    let unseen = Remark {
+    let is_true = |kind| condition::find(&status.conditions, kind).is_some_and(|condition| condition.status == "True");
+    let unseen = Message {
         reason: Reason::WaitingForPool.to_string(),
         message: "The controller has yet to see this spec.".into(),
         needs_attention: false,
     };
     let own = machines.iter().filter(|machine| machine.spec.pool_name == pool.name_any());
-    let mut machines: Vec<_> = own.map(|found| machine(found, spec.rollout().is_in_place())).collect();
+    let mut machines: Vec<_> = own.map(|object| machine(object, spec.rollout().is_in_place())).collect();
     machines.sort_by(|a, b| (&a.instance, &a.name).cmp(&(&b.instance, &b.name)));
     Pool {
         name: pool.name_any(),
         cluster: spec.cluster_name.0.clone(),
         platform: spec.platform.kind.to_string(),
-        ready: is_seen && holds("Ready"),
+        ready: is_seen && is_true("Ready"),
         version: status.version.clone(),
-        next_version: spec.version.clone().map(|version| version.0).filter(|_| holds("UpdatingVersion")),
+        next_version: spec.version.clone().map(|version| version.0).filter(|_| is_true("UpdatingVersion")),
         desired_replicas: status.desired_replicas,
         ready_replicas: status.ready_replicas,
         updated_replicas: status.updated_replicas,
         auto_scaling: spec.auto_scaling.as_ref().map(|scaling| [scaling.min, scaling.max]),
         spare_replicas: status.spare_replicas,
         desired_spares: spec.wanted_spares(),
-        notes: if is_seen { remarks(&status.conditions, &["Ready"]) } else { vec![unseen] },
+        notes: if is_seen { messages(&status.conditions, &["Ready"]) } else { vec![unseen] },
         machines,
     }
 }
@@ -150,8 +150,12 @@ fn machine(machine: &WindowsMachine, is_in_place: bool) -> Machine {
         instance: machine.spec.instance_id.clone(),
         version: status.version,
         state: progress.as_ref().map_or(status.phase.unwrap_or_default(), |progress| progress.work.into()),
-        step: progress.as_ref().map(|it| Step { name: it.step(), done: it.done, of: it.steps.len() }),
+        step: progress.as_ref().map(|progress| Step {
+            name: progress.step(),
+            done: progress.done,
+            of: progress.steps.len(),
+        }),
         since: progress.map_or(at_rest, |progress| progress.since),
-        notes: remarks(&status.conditions, &["Ready", "UpToDate"]),
+        notes: messages(&status.conditions, &["Ready", "UpToDate"]),
     }
 }

@@ -22,7 +22,7 @@ pub struct Review {
     pub network: Option<Result<Network, StatusMessage>>,
     pub node: Result<(), StatusMessage>,
     pub release: Option<Result<Release, StatusMessage>>,
-    /// Without a launch where the machines exist beforehand.
+    /// `Ok(None)` for a pool of existing hosts, which launches nothing.
     pub platform: Option<Result<Option<Launch>, StatusMessage>>,
     pub host_requirements: Option<HostRequirements>,
 }
@@ -48,8 +48,8 @@ impl Review {
 }
 
 impl DryRun {
-    /// `downloads` has each of the release's files fetched and checked too.
-    pub async fn review(&self, pool: &WindowsNodePool, downloads: bool) -> Review {
+    /// With `is_thorough`, each of the release's files is fetched and checked too.
+    pub(super) async fn review(&self, pool: &WindowsNodePool, is_thorough: bool) -> Review {
         let (observer, recorded) = (&*self.observer, self.with_record(pool));
         let (request, machines) =
             (self.request(&recorded).await, observer.cache.machines.of(&Group::Pool(Key::of(pool))));
@@ -72,7 +72,7 @@ impl DryRun {
         let version = wanted_version(&pool.spec, &state, control_plane);
         let release = match (check_skew(version, control_plane), &facts) {
             (Err(skew), _) => Some(Err(skew)),
-            (Ok(()), Ok(facts)) => Some(self.release(&resolver, control_plane, facts, downloads).await),
+            (Ok(()), Ok(facts)) => Some(self.release(&resolver, control_plane, facts, is_thorough).await),
             (Ok(()), Err(_)) => None,
         };
         let held_back = release.iter().flatten().filter_map(|usable| usable.held_back.as_ref());
@@ -96,10 +96,10 @@ impl DryRun {
         resolver: &Resolver<'_>,
         control_plane: Version,
         facts: &ClusterFacts,
-        downloads: bool,
+        is_thorough: bool,
     ) -> Result<UsableRelease, StatusMessage> {
         let usable = resolver.release(control_plane, facts, &mut Lookup(&self.releases)).await?;
-        for (name, source) in usable.release.files.iter().filter(|_| downloads) {
+        for (name, source) in usable.release.files.iter().filter(|_| is_thorough) {
             self.releases.fetch(name, source, &usable.registries).await?;
         }
         Ok(usable)

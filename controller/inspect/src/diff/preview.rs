@@ -24,7 +24,7 @@ pub struct Footprint {
 }
 
 impl DryRun {
-    pub async fn preview(&self, pool: &WindowsNodePool) -> Result<Preview, StatusMessage> {
+    pub(super) async fn preview(&self, pool: &WindowsNodePool) -> Result<Preview, StatusMessage> {
         let pool = self.with_record(pool);
         let (request, mut finder) = (self.request(&pool).await, Lookup(&self.releases));
         let observation = PoolObservation::take(&self.observer, request, &mut PoolMemory::default(), &mut finder).await;

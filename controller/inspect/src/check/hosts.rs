@@ -1,11 +1,11 @@
 //! Whether a BareMetal pool would find its hosts.
 
-use crate::inspect::findings::{Finding, Outcome, Verdict};
-use crate::inspect::reach::Reach;
+use crate::dry_run::DryRun;
+use crate::findings::{CheckResult, CheckStatus, Finding};
+use crate::hosts::{HostProbe, Inspection};
 use futures::{StreamExt, stream};
-use kube::ResourceExt;
+use kube_core::ResourceExt;
 use winpool_api::WindowsNodePool;
-use winpool_inspect::Inspection;
 use winpool_model::facts::HostRequirements;
 use winpool_model::host::Host;
 use winpool_model::{Reason, StatusMessage};
@@ -15,54 +15,55 @@ use winpool_plan::host::choice::free_hosts;
 const AT_ONCE: usize = 16;
 
 pub async fn check(
-    reach: &Reach,
+    dry_run: &DryRun,
+    probe: &dyn HostProbe,
     objects: &Objects,
     pool: &WindowsNodePool,
     host_requirements: Option<&HostRequirements>,
     is_thorough: bool,
 ) -> Vec<Finding> {
     let name = pool.name_any();
-    let hosts = reach.dry_run.observer().cache.hosts(&objects.namespace);
+    let hosts = dry_run.observer.cache.hosts(&objects.namespace);
     let free = match free_hosts(&hosts, &pool.spec) {
         Ok(free) => free,
-        Err(fault) => return vec![Verdict::Failed.noting(&fault).of(&name, "hosts")],
+        Err(fault) => return vec![CheckStatus::Failed.because(&fault).of(&name, "hosts")],
     };
-    // What the controller saw counts for more, since this machine may have no way to the hosts.
-    let look = async |(host, obstacle): (&Host, Option<StatusMessage>)| {
-        let reason = obstacle.as_ref().map(|note| note.reason);
+    // The controller's own inspection is preferred, since this machine may have no way to the hosts.
+    let inspect_if_needed = async |(host, obstacle): (&Host, Option<StatusMessage>)| {
+        let reason = obstacle.as_ref().map(|why| why.reason);
         let is_left_alone = matches!(reason, Some(Reason::InsufficientHosts | Reason::PoweredOff | Reason::Cleaning));
         if reason != Some(Reason::Inspecting) && (is_left_alone || !is_thorough) {
             return (host.name_any(), obstacle);
         }
-        let Inspection { host: inspected, unmet } = reach.dry_run.inspect(reach, host, host_requirements).await;
+        let Inspection { host: inspected, unmet } = dry_run.inspect(probe, host, host_requirements).await;
         let obstacle = free_hosts(&[inspected], &pool.spec).ok().and_then(|mut only| only.pop()?.1);
-        (host.name_any(), obstacle.or(unmet).map(|note| note.about("Tried from here")))
+        (host.name_any(), obstacle.or(unmet).map(|why| why.about("Tried from here")))
     };
-    let seen: Vec<_> = stream::iter(free).map(look).buffered(AT_ONCE).collect().await;
+    let obstacles: Vec<_> = stream::iter(free).map(inspect_if_needed).buffered(AT_ONCE).collect().await;
 
     let own = objects.machines.iter().filter(|machine| machine.spec.pool_name == name && !machine.is_deleting());
     let held = own.filter(|machine| machine.spec.instance_id.is_some()).count();
     let is_usable =
-        |obstacle: &Option<StatusMessage>| obstacle.as_ref().is_none_or(|note| note.reason == Reason::PoweredOff);
-    let count = count(pool, held, seen.iter().filter(|(_, obstacle)| is_usable(obstacle)).count());
-    let unusable = seen.iter().filter_map(|(host, obstacle)| {
-        Some(Verdict::Warning.noting(obstacle.as_ref()?).of(&name, &format!("host/{host}")))
+        |obstacle: &Option<StatusMessage>| obstacle.as_ref().is_none_or(|why| why.reason == Reason::PoweredOff);
+    let count = count(pool, held, obstacles.iter().filter(|(_, obstacle)| is_usable(obstacle)).count());
+    let unusable = obstacles.iter().filter_map(|(host, obstacle)| {
+        Some(CheckStatus::Warning.because(obstacle.as_ref()?).of(&name, &format!("host/{host}")))
     });
     [count.of(&name, "hosts")].into_iter().chain(unusable).collect()
 }
 
-fn count(pool: &WindowsNodePool, held: usize, usable: usize) -> Outcome {
+fn count(pool: &WindowsNodePool, held: usize, usable: usize) -> CheckResult {
     let (spec, spares) = (&pool.spec, pool.spec.wanted_spares());
-    let range = spec.auto_scaling.as_ref().map(|scaling| (scaling.min.into(), scaling.max.into()));
-    let (least, most): (usize, usize) = range.unwrap_or((spec.wanted(), spec.wanted()));
+    let least = spec.auto_scaling.as_ref().map_or(spec.wanted(), |scaling| scaling.min.into());
+    let most = spec.auto_scaling.as_ref().map_or(spec.wanted(), |scaling| scaling.max.into());
     let tally = format!("It needs {}, and holds {held}. Free and fit: {usable}.", least + spares);
     let short = |remedy: &str| Reason::InsufficientHosts.message(format!("{tally} {remedy}"));
     if held + usable < least + spares {
-        Verdict::Failed.noting(&short("Add or mend hosts, widen hostSelector, or ask for fewer."))
+        CheckStatus::Failed.because(&short("Add or mend hosts, widen hostSelector, or ask for fewer."))
     } else if held + usable < most {
-        Verdict::Warning.noting(&short(&format!("Add hosts for it to grow to its maximum of {most}.")))
+        CheckStatus::Warning.because(&short(&format!("Add hosts for it to grow to its maximum of {most}.")))
     } else {
-        Verdict::Passed.saying(tally)
+        CheckStatus::Passed.with_message(tally)
     }
 }
 
@@ -77,7 +78,7 @@ mod tests {
             "clusterName": "demo", "platform": {"type": "BareMetal"}, "autoScaling": {"min": 2, "max": 5}, "warmPool": {"size": 1},
         });
         let pool = WindowsNodePool::new("win", serde_json::from_value(spec).unwrap());
-        let verdicts = [(1, 1), (1, 2), (3, 2)].map(|(held, usable)| count(&pool, held, usable).0);
-        assert_eq!(verdicts, [Verdict::Failed, Verdict::Warning, Verdict::Passed]);
+        let verdicts = [(1, 1), (1, 2), (3, 2)].map(|(held, usable)| count(&pool, held, usable).status);
+        assert_eq!(verdicts, [CheckStatus::Failed, CheckStatus::Warning, CheckStatus::Passed]);
     }
 }

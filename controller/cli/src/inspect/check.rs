@@ -1,20 +1,15 @@
 //! `winpool check`.
 
-mod hosts;
-mod review;
-
-use super::edit::Edit;
-use super::findings::{self, Finding, Verdict};
+use super::edit;
+use super::findings;
 use super::leader::LeaderFlags;
 use super::reach::{DownloadFlags, ReachFlags};
 use crate::flags::{ClusterFlags, Format};
 use crate::terminal;
 use anyhow::Result;
 use clap::Args;
-use kube::ResourceExt;
 use std::path::PathBuf;
-use winpool_model::Reason;
-use winpool_model::pool::PoolSpecExt;
+use winpool_inspect::check;
 
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -44,28 +39,16 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<bool> {
-    let edit = Edit::of_files(&options.filename, cluster).await?;
+    let (management, edit) = edit::of_files(&options.filename, cluster).await?;
     let pools = edit.pools(&options.pools)?;
-    let reach = options.reach.open(&edit.management, &edit.after, &options.downloads)?;
-    let mut all = vec![options.leader.look(&edit.management.client).await.of("winpool", "controller")];
+    let reach = options.reach.open(&management, &edit.after, &options.downloads)?;
+    let mut all = vec![options.leader.check(&management.client).await.of("winpool", "controller")];
     for pool in pools {
-        let review = reach.dry_run.review(pool, options.thorough).await;
-        all.extend(review::outcomes(&review, options.thorough).map(|(check, found)| found.of(&pool.name_any(), check)));
-        if pool.spec.platform_descriptor().uses_existing_hosts {
-            all.extend(
-                hosts::check(&reach, &edit.after, pool, review.host_requirements.as_ref(), options.thorough).await,
-            );
-        }
+        all.extend(check::pool(&reach.dry_run, &reach, &edit.after, pool, options.thorough).await);
     }
     let passed = findings::print(&all, options.output)?;
-    if all.iter().any(may_depend_on_the_network) {
+    if all.iter().any(check::may_depend_on_the_network) {
         terminal::say("This was tried from here. The controller's pod may reach what this machine cannot.");
     }
     Ok(passed)
-}
-
-fn may_depend_on_the_network(finding: &Finding) -> bool {
-    use Reason::{DownloadFailed, HostedApiUnreachable, ReleaseNotFound};
-    finding.result == Verdict::Failed
-        && matches!(finding.reason, Some(DownloadFailed | HostedApiUnreachable | ReleaseNotFound))
 }

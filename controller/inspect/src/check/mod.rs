@@ -1,0 +1,38 @@
+//! `winpool check`: what would stop a pool, found before anything changes.
+
+mod hosts;
+mod results;
+mod review;
+
+use crate::dry_run::DryRun;
+use crate::findings::{CheckStatus, Finding};
+use crate::hosts::HostProbe;
+use kube_core::ResourceExt;
+use winpool_api::WindowsNodePool;
+use winpool_model::Reason;
+use winpool_model::pool::PoolSpecExt;
+use winpool_observe::Objects;
+
+/// With `is_thorough` it also downloads the release, and logs in to hosts that the controller has inspected already.
+pub async fn pool(
+    dry_run: &DryRun,
+    probe: &dyn HostProbe,
+    objects: &Objects,
+    pool: &WindowsNodePool,
+    is_thorough: bool,
+) -> Vec<Finding> {
+    let review = dry_run.review(pool, is_thorough).await;
+    let mut findings = results::of(&review, &pool.name_any(), is_thorough);
+    if pool.spec.platform_descriptor().uses_existing_hosts {
+        findings
+            .extend(hosts::check(dry_run, probe, objects, pool, review.host_requirements.as_ref(), is_thorough).await);
+    }
+    findings
+}
+
+/// Whether a check may have failed only because this machine cannot reach what the controller can.
+pub fn may_depend_on_the_network(finding: &Finding) -> bool {
+    use Reason::{DownloadFailed, HostedApiUnreachable, ReleaseNotFound};
+    finding.result == CheckStatus::Failed
+        && matches!(finding.reason, Some(DownloadFailed | HostedApiUnreachable | ReleaseNotFound))
+}
