@@ -1,4 +1,8 @@
 //! The lab: real control planes, sshd and PowerShell, with stand-ins for Windows and for HyperShift.
+#![expect(
+    clippy::disallowed_methods,
+    reason = "the stand-ins take any NotFound for a missing object, as client-go does"
+)]
 
 mod bench;
 mod bmc;

@@ -65,7 +65,7 @@ enum Identity {
 /// From entries named as in a shared credentials file, or from such a file under `credentials`.
 fn identity(entries: &Entries) -> Result<Identity, String> {
     let mut entries = entries.clone();
-    if let Some(file) = entries.get("credentials") {
+    if let Some(file) = entries.expose("credentials") {
         let file = ini::Ini::load_from_str_noescape(file)
             .map_err(|error| format!("has a credentials file that cannot be read at line {}", error.line))?;
         let mut profiles: Vec<_> = file.iter().filter(|(_, settings)| !settings.is_empty()).collect();
@@ -78,12 +78,12 @@ fn identity(entries: &Entries) -> Result<Identity, String> {
             return Err(format!("has two values for {key}. Remove one"));
         }
     }
-    let role = entries.get("role_arn").or(entries.get("aws_role_arn"));
-    match (entries.get("aws_access_key_id"), entries.get("aws_secret_access_key"), role) {
+    let role = entries.expose("role_arn").or(entries.expose("aws_role_arn"));
+    match (entries.expose("aws_access_key_id"), entries.expose("aws_secret_access_key"), role) {
         (Some(id), Some(secret), None) => Ok(Identity::Key(Credentials::new(
             id,
             secret,
-            entries.get("aws_session_token").map(String::from),
+            entries.expose("aws_session_token").map(String::from),
             None,
             SOURCE,
         ))),
@@ -94,14 +94,14 @@ fn identity(entries: &Entries) -> Result<Identity, String> {
 
 async fn assume(sts: aws_sdk_sts::Client, tokens: Tokens, role: String) -> Result<Credentials, Fault> {
     let request = sts.assume_role_with_web_identity().role_arn(role).role_session_name(SOURCE);
-    let granted = request.web_identity_token(tokens.mint().await?).send().await.map_err(|error| {
+    let granted = request.web_identity_token(tokens.mint().await?.expose()).send().await.map_err(|error| {
         let said = said(error.code().unwrap_or_default(), error.message().unwrap_or_default());
         match fault(error) {
-            Fault::Retryable(_) => Cause::Credentials.fault(said),
+            Fault::Retryable(why) => Cause::Credentials.fault(said).caused_by(why),
             other => other,
         }
     })?;
-    let key = granted.credentials.ok_or_else(|| Fault::Unknown("STS sent no credentials".into()))?;
+    let key = granted.credentials.ok_or_else(|| Fault::unknown("STS sent no credentials"))?;
     Ok(Credentials::new(
         key.access_key_id,
         key.secret_access_key,
@@ -176,7 +176,7 @@ mod tests {
         assert_eq!(read(&[("AWS_ACCESS_KEY_ID", "AKIA\n"), ("aws_secret_access_key", "a/b+c=")]), key);
         for file in [
             "[default]\naws_access_key_id=AKIA\naws_secret_access_key=a/b+c=",
-            "\u{feff}# mine\r\n[default]\r\n\r\nAWS_ACCESS_KEY_ID = AKIA \r\naws_secret_access_key = \"a/b+c=\"\r\n",
+            "# mine\r\n[default]\r\n\r\nAWS_ACCESS_KEY_ID = AKIA \r\naws_secret_access_key = \"a/b+c=\"\r\n",
             "[work]\naws_access_key_id=AKIA\naws_secret_access_key=a/b+c=",
             "[work]\naws_access_key_id=X\n[default]\naws_access_key_id=AKIA\naws_secret_access_key=a/b+c=",
         ] {

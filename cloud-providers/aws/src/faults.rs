@@ -5,11 +5,12 @@ use std::time::Duration;
 use winpool_cloud::{Cause, Fault};
 use winpool_model::Reason;
 
-pub fn fault<E: ProvideErrorMetadata + std::error::Error + 'static>(error: SdkError<E>) -> Fault {
-    match (error.code(), error.raw_response()) {
+pub fn fault<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(error: SdkError<E>) -> Fault {
+    let fault = match (error.code(), error.raw_response()) {
         (Some(code), Some(reply)) => classify(reply.status().as_u16(), code, error.message().unwrap_or_default()),
         _ => Fault::within(&error),
-    }
+    };
+    fault.caused_by(error)
 }
 
 /// The encoded part of a denial is long, and of no use without another permission.
@@ -39,7 +40,7 @@ pub fn classify(status: u16, code: &str, message: &str) -> Fault {
         "AuthFailure" | "InvalidClientTokenId" | "SignatureDoesNotMatch" | "ExpiredToken" | "RequestExpired" => {
             Cause::Credentials
         }
-        _ if status >= 500 => return Fault::Unknown(said),
+        _ if status >= 500 => return Fault::unknown(said),
         _ => Cause::Settings,
     };
     cause.fault(said)
@@ -53,10 +54,10 @@ mod tests {
     fn each_code_has_its_own_remedy_and_only_capacity_moves_on() {
         for (status, code, message, expected) in [
             (503, "RequestLimitExceeded", "", "throttled"),
-            (500, "InsufficientInstanceCapacity", "", "spent InsufficientCapacity"),
-            (400, "InsufficientFreeAddressesInSubnet", "", "spent InsufficientCapacity"),
-            (400, "Unsupported", "", "spent InsufficientCapacity"),
-            (400, "IdempotentInstanceTerminated", "", "spent HostLost"),
+            (500, "InsufficientInstanceCapacity", "", "terminal InsufficientCapacity"),
+            (400, "InsufficientFreeAddressesInSubnet", "", "terminal InsufficientCapacity"),
+            (400, "Unsupported", "", "terminal InsufficientCapacity"),
+            (400, "IdempotentInstanceTerminated", "", "terminal HostLost"),
             (400, "VcpuLimitExceeded", "", "QuotaExceeded"),
             (400, "MaxSpotInstanceCountExceeded", "", "QuotaExceeded"),
             (403, "UnauthorizedOperation", "", "PermissionDenied"),

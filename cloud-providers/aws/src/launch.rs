@@ -22,7 +22,7 @@ const METADATA_HOPS: i32 = 2;
 const BURST: u32 = 5;
 const REFILL: Duration = Duration::from_millis(500);
 
-/// Keeps launches within EC2's own bucket, which the cluster's Linux pools share.
+/// A token bucket that keeps launches within EC2's own, which the cluster's Linux pools share.
 #[derive(Default)]
 pub struct Bucket {
     full_at: Option<Instant>,
@@ -31,9 +31,11 @@ pub struct Bucket {
 impl Bucket {
     pub fn take(&mut self, now: Instant) -> bool {
         let full_at = self.full_at.map_or(now, |at| at.max(now)) + REFILL;
-        let has_room = full_at <= now + REFILL * BURST;
-        self.full_at = if has_room { Some(full_at) } else { self.full_at };
-        has_room
+        if full_at > now + REFILL * BURST {
+            return false;
+        }
+        self.full_at = Some(full_at);
+        true
     }
 }
 

@@ -48,7 +48,8 @@ impl Ec2 {
     /// No request names the account, so with another one's credentials every instance would seem gone.
     async fn check_account(&self, order: &Order<'_>) -> Result<(), Fault> {
         let stored: serde_json::Value = serde_json::from_str(&order.launch.template.parameters).unwrap_or_default();
-        let (own, now) = (stored["account"].as_str().unwrap_or_default(), self.account().await?);
+        let own = stored["account"].as_str().unwrap_or_default();
+        let now = self.account().await?;
         let other = format!(
             "The credentials are of the AWS account {now}, and this machine is in {own}. Give credentials for that one."
         );
@@ -67,8 +68,8 @@ impl Cloud for Ec2 {
     const READ_LAG: SignedDuration = SignedDuration::from_mins(5);
     const PUBLISHES_HOST_KEY: bool = false;
 
-    fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
-        template::site(provisioning)
+    fn site(request: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+        template::site(request)
     }
 
     async fn connect(access: &Access) -> Result<Self, StatusMessage> {
@@ -76,13 +77,13 @@ impl Cloud for Ec2 {
         Ok(Self { client, sts, launches: Mutex::default(), sizes: Default::default() })
     }
 
-    async fn resolve(&self, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
-        template::resolve(&self.client, provisioning, self.account().await?).await
+    async fn resolve(&self, request: &ProvisionRequest<'_>) -> Result<Template, Fault> {
+        template::resolve(&self.client, request, self.account().await?).await
     }
 
     async fn launch(&self, order: &Order<'_>) -> Result<String, Fault> {
         if !self.launches.lock().is_ok_and(|mut bucket| bucket.take(tokio::time::Instant::now())) {
-            return Err(Fault::busy("Waiting for its turn to launch.", 1));
+            return Err(Fault::in_progress("Waiting for EC2's launch rate limit.", 1));
         }
         let instances = match launch::request(&self.client, order)?.send().await {
             Ok(launched) => launched.instances.unwrap_or_default(),
@@ -93,7 +94,7 @@ impl Cloud for Ec2 {
             Err(error) => return Err(fault(error)),
         };
         let id = instances.into_iter().find_map(|instance| instance.instance_id);
-        id.ok_or_else(|| Fault::busy("Waiting for EC2 to show the instance.", 5))
+        id.ok_or_else(|| Fault::in_progress("Waiting for EC2 to show the instance.", 5))
     }
 
     async fn list(&self) -> Result<Vec<Vm>, Fault> {
@@ -114,8 +115,10 @@ impl Cloud for Ec2 {
     }
 
     async fn retag(&self, order: &Order<'_>, id: &str, tags: &[Tag]) -> Result<(), Fault> {
-        let found =
-            self.describe_one(id).await?.ok_or_else(|| Fault::busy("Waiting for EC2 to show the instance.", 5))?;
+        let found = self
+            .describe_one(id)
+            .await?
+            .ok_or_else(|| Fault::in_progress("Waiting for EC2 to show the instance.", 5))?;
         let (parts, wanted) = (instance::own_parts(&found), launch::tags(order, tags)?);
         let dropped =
             order.launch.tags.iter().filter(|earlier| wanted.iter().all(|tag| tag.key() != Some(&earlier.key)));
@@ -145,11 +148,11 @@ impl Cloud for Ec2 {
             }
             _ => {}
         }
-        Err(Fault::busy("Waiting for the instance to start or stop.", 2))
+        Err(Fault::in_progress("Waiting for the instance to start or stop.", 2))
     }
 
-    async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Fault> {
-        let Some(kind) = provisioning.pool.platform.aws.as_ref().map(|settings| &settings.instance_type.0) else {
+    async fn size(&self, request: &ProvisionRequest<'_>) -> Result<Option<Size>, Fault> {
+        let Some(kind) = request.pool.platform.aws.as_ref().map(|settings| &settings.instance_type.0) else {
             return Ok(None);
         };
         let mut sizes = self.sizes.lock().await;
@@ -164,7 +167,7 @@ impl Cloud for Ec2 {
     /// One at a time, since one unknown ID fails a whole batch.
     async fn remove(&self, id: &str) -> Result<(), Fault> {
         match self.client.terminate_instances().instance_ids(id).send().await {
-            Ok(_) => Err(Fault::busy("Terminating the instance.", 60)),
+            Ok(_) => Err(Fault::in_progress("Terminating the instance.", 60)),
             Err(error) if error.code() == Some("InvalidInstanceID.NotFound") => Ok(()),
             Err(error) => Err(fault(error)),
         }

@@ -48,8 +48,8 @@ struct HostedTag {
     override_policy: Option<String>,
 }
 
-pub fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
-    let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Aws)?;
+pub fn site(request: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+    let hosted: Hosted = hosted_platform(request, PlatformKind::Aws)?;
     let theirs = |is_yielding: bool| {
         let chosen = hosted
             .resource_tags
@@ -57,15 +57,15 @@ pub fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusM
             .filter(move |given| (given.override_policy.as_deref() == Some("Allow")) == is_yielding);
         chosen.map(|given| given.tag.clone()).filter(|tag| !tag.key.starts_with(CLUSTER_TAG))
     };
-    let own = provisioning.pool.platform.aws.iter().flat_map(|aws| aws.resource_tags.clone().unwrap_or_default());
+    let own = request.pool.platform.aws.iter().flat_map(|aws| aws.resource_tags.clone().unwrap_or_default());
     let tags = merged(theirs(true).chain(own).chain(theirs(false)));
     Ok((Site { region: hosted.region, endpoints: hosted.service_endpoints, ..Default::default() }, tags))
 }
 
-pub async fn resolve(client: &Client, provisioning: &ProvisionRequest<'_>, account: String) -> Result<Template, Fault> {
-    let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Aws)?;
+pub async fn resolve(client: &Client, request: &ProvisionRequest<'_>, account: String) -> Result<Template, Fault> {
+    let hosted: Hosted = hosted_platform(request, PlatformKind::Aws)?;
     let (settings, infra_id) =
-        (fixed_settings(&provisioning.pool.platform).aws.unwrap_or_default(), &provisioning.hosted.spec.infra_id);
+        (fixed_settings(&request.pool.platform).aws.unwrap_or_default(), &request.hosted.spec.infra_id);
     let mut failure_domains =
         distinct(settings.subnet.iter().chain(settings.subnets.iter().flatten()).map(|subnet| subnet.id.0.clone()));
     if failure_domains.is_empty() {
@@ -77,14 +77,14 @@ pub async fn resolve(client: &Client, provisioning: &ProvisionRequest<'_>, accou
     }
     let late = || Reason::WaitingForCluster.message("Waiting for HyperShift to create the workers' security group.");
     let default_group =
-        provisioning.hosted.status.platform["aws"]["defaultWorkerSecurityGroupID"].as_str().ok_or_else(late)?;
+        request.hosted.status.platform["aws"]["defaultWorkerSecurityGroupID"].as_str().ok_or_else(late)?;
     let given = settings.security_groups.iter().flatten().map(|group| group.id.0.clone());
     let groups = distinct([default_group.to_string()].into_iter().chain(given));
     let cluster_tag = format!("{CLUSTER_TAG}{infra_id}");
     check_groups(client, &groups[1..], &cluster_tag).await?;
 
-    let image = image(client, &settings, provisioning.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT)).await?;
-    let annotations = provisioning.hosted.metadata.annotations.as_ref();
+    let image = image(client, &settings, request.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT)).await?;
+    let annotations = request.hosted.metadata.annotations.as_ref();
     let parameters = Parameters {
         profile: settings.instance_profile.clone().map_or(format!("{infra_id}-worker"), |given| given.0),
         root_device: image.root_device_name.unwrap_or_default(),

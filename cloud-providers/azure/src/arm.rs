@@ -2,7 +2,7 @@
 //!
 //! Its requests are only ever sent, never awaited, since its polling repeats a PUT and drops the cause of a failure. It
 //! knows nothing of interfaces or operations, and its VM model loses a user-assigned identity, so those requests and the
-//! lists that they share are built here, and take the same way out.
+//! lists that they share are built here, and go through the same transport.
 
 use crate::faults::Failure;
 use crate::identity::{self, Identity};
@@ -39,25 +39,26 @@ pub struct Reply {
 
 pub struct Arm {
     compute: azure_mgmt_compute::Client,
-    wire: Arc<Wire>,
+    transport: Arc<Transport>,
     base: Url,
     site: Site,
 }
 
 impl Arm {
     pub fn new(access: &Access) -> Result<Self, StatusMessage> {
-        let failed =
-            |error: &dyn std::error::Error| Reason::RequestFailed.message(format!("No client for Azure: {error}"));
+        fn failed(error: impl std::error::Error + Send + Sync + 'static) -> StatusMessage {
+            Reason::RequestFailed.message(format!("No client for Azure: {error}")).caused_by(error)
+        }
         let http = reqwest::Client::builder().timeout(REQUEST_LIMIT).redirect(reqwest::redirect::Policy::none());
-        let http = http.user_agent("winpool").build().map_err(|error| failed(&error))?;
+        let http = http.user_agent("winpool").build().map_err(failed)?;
         let identity = identity::new(access, http.clone())?;
         let base = access.endpoint(Service::Arm).cloned().map_or_else(|| Url::parse(identity.resource), Ok);
-        let (base, wire) = (base.map_err(|error| failed(&error))?, Arc::new(Wire { http, identity }));
-        let compute = azure_mgmt_compute::Client::builder(wire.clone())
+        let (base, transport) = (base.map_err(failed)?, Arc::new(Transport { http, identity }));
+        let compute = azure_mgmt_compute::Client::builder(transport.clone())
             .endpoint(base.clone())
             .retry(RetryOptions::none())
-            .transport(TransportOptions::new_custom_policy(wire.clone()));
-        Ok(Self { compute: compute.build().map_err(|error| failed(&error))?, wire, base, site: access.site.clone() })
+            .transport(TransportOptions::new_custom_policy(transport.clone()));
+        Ok(Self { compute: compute.build().map_err(failed)?, transport, base, site: access.site.clone() })
     }
 
     pub fn id(&self, kind: Kind, name: &str) -> String {
@@ -81,12 +82,15 @@ impl Arm {
     }
 
     async fn send(&self, mut request: Request, body: Option<Value>) -> Result<Reply, Failure> {
-        request.insert_header("authorization", format!("Bearer {}", self.wire.identity.token().await?.token.secret()));
+        request.insert_header(
+            "authorization",
+            format!("Bearer {}", self.transport.identity.token().await?.token.secret()),
+        );
         if let Some(body) = body {
             request.insert_header("content-type", "application/json");
             request.set_body(body.to_string());
         }
-        reply(self.wire.execute(&request).await).await
+        reply(self.transport.execute(&request).await).await
     }
 
     /// A VM comes with its instance view, which says why it has failed.
@@ -102,16 +106,17 @@ impl Arm {
 
     /// A link out of a reply. The token goes nowhere but to Resource Manager.
     pub async fn follow(&self, link: &str) -> Result<Reply, Failure> {
-        let url =
-            Url::parse(link).ok().filter(|url| url.origin() == self.base.origin() || self.wire.identity.is_for(url));
-        let url = url.ok_or_else(|| Fault::Unknown("Azure sent a link to another server".into()))?;
+        let url = Url::parse(link)
+            .ok()
+            .filter(|url| url.origin() == self.base.origin() || self.transport.identity.is_for(url));
+        let url = url.ok_or_else(|| Fault::unknown("Azure sent a link to another server"))?;
         self.send(Request::new(url, Method::Get), None).await
     }
 
     pub async fn list(&self, kind: Kind) -> Result<Vec<Value>, Fault> {
         let (mut all, mut next) = (Vec::new(), Some(self.url(&self.id(kind, "")).to_string()));
         while let Some(link) = next {
-            let Some(mut page) = found(self.follow(&link).await)? else { break };
+            let mut page = self.follow(&link).await?.body;
             all.append(page["value"].as_array_mut().unwrap_or(&mut vec![]));
             next = page["nextLink"].as_str().filter(|link| !link.is_empty()).map(String::from);
         }
@@ -169,7 +174,7 @@ impl Arm {
     pub async fn put_first_boot(&self, vm: &str, body: Value) -> Result<Reply, Fault> {
         let (commands, site) = (self.compute.virtual_machine_run_commands_client(), &self.site);
         let command: azure_mgmt_compute::models::VirtualMachineRunCommand =
-            serde_json::from_value(body).map_err(|error| Fault::within(&error))?;
+            serde_json::from_value(body).map_err(Fault::from_error)?;
         Ok(reply(commands.create_or_update(&site.resource_group, vm, FIRST_BOOT, command, &site.project).send().await)
             .await?)
     }
@@ -185,7 +190,7 @@ fn found(outcome: Result<Reply, Failure>) -> Result<Option<Value>, Fault> {
 
 async fn reply(sent: frozen_core::Result<impl Into<Response>>) -> Result<Reply, Failure> {
     let unwrapped = |error: frozen_core::Error| {
-        error.downcast_ref().cloned().unwrap_or_else(|| Failure::from(Fault::within(&error)))
+        error.downcast_ref().cloned().unwrap_or_else(|| Failure::from(Fault::from_error(error)))
     };
     let (status, headers, body) = sent.map_err(unwrapped)?.into().deconstruct();
     let header = |name| headers.get_optional_string(&HeaderName::from_static(name));
@@ -195,7 +200,7 @@ async fn reply(sent: frozen_core::Result<impl Into<Response>>) -> Result<Reply, 
         status: status.into(),
         operation: header("azure-asyncoperation").or(header("location")),
         retry_after: retry_after(&headers),
-        body: body.map_err(|error| Fault::Unknown(format!("Azure's reply is not JSON: {error}")))?,
+        body: body.map_err(|error| Fault::unknown(format!("Azure's reply is not JSON: {error}")).caused_by(error))?,
     })
 }
 
@@ -205,7 +210,7 @@ fn retry_after(headers: &Headers) -> Option<Duration> {
 
 /// Gives the frozen crate tokens from the maintained azure_identity, and the HTTP client that the rest of winpool uses.
 #[derive(Debug)]
-struct Wire {
+struct Transport {
     http: reqwest::Client,
     identity: Identity,
 }
@@ -214,7 +219,7 @@ fn wrapped(error: impl std::error::Error + Send + Sync + 'static) -> frozen_core
     frozen_core::Error::new(ErrorKind::Other, error)
 }
 
-impl Wire {
+impl Transport {
     /// A refusal is an error from here on, since the crate would drop its Retry-After.
     async fn execute(&self, request: &Request) -> PolicyResult {
         let method = request.method().as_ref().parse().map_err(wrapped)?;
@@ -243,14 +248,14 @@ impl Wire {
 }
 
 #[async_trait]
-impl Policy for Wire {
+impl Policy for Transport {
     async fn send(&self, _: &Context, request: &mut Request, _: &[Arc<dyn Policy>]) -> PolicyResult {
         self.execute(request).await
     }
 }
 
 #[async_trait]
-impl TokenCredential for Wire {
+impl TokenCredential for Transport {
     async fn get_token(&self, _: &[&str]) -> frozen_core::Result<AccessToken> {
         let granted = self.identity.token().await.map_err(|fault| wrapped(Failure::from(fault)))?;
         Ok(AccessToken::new(granted.token.secret().to_string(), granted.expires_on))

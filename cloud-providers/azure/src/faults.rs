@@ -3,10 +3,12 @@
 use serde_json::Value;
 use std::time::Duration;
 use winpool_cloud::{Cause, Fault};
+use winpool_model::Reason;
 
-/// Not SubscriptionNotFound, which says nothing of the resource.
-const NOT_FOUND: [&str; 4] = ["ResourceNotFound", "NotFound", "ResourceGroupNotFound", "ParentResourceNotFound"];
-const BUSY: [&str; 6] = [
+/// The codes that speak of the resource itself, or of a run command's VM. SubscriptionNotFound and ResourceGroupNotFound
+/// do not.
+const NOT_FOUND: [&str; 3] = ["ResourceNotFound", "NotFound", "ParentResourceNotFound"];
+const CONFLICTS: [&str; 6] = [
     "RetryableErrorDueToAnotherOperation",
     "AnotherOperationInProgress",
     "OperationPreempted",
@@ -14,7 +16,7 @@ const BUSY: [&str; 6] = [
     "NicInUse",
     "PreconditionFailed",
 ];
-const BUSY_PAUSE: Duration = Duration::from_secs(10);
+const CONFLICT_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{fault}")]
@@ -39,18 +41,24 @@ impl Failure {
         let is_quota = has(&|code| code.contains("Quota"))
             || (text("code") == "OperationNotAllowed" && text("message").to_lowercase().contains("quota"));
         let fault = match status {
-            _ if has(&|code| BUSY.contains(&code)) || status == 412 => {
-                Fault::busy("Waiting for another operation.", retry_after.unwrap_or(BUSY_PAUSE).as_secs())
+            _ if has(&|code| CONFLICTS.contains(&code)) || status == 412 => {
+                Fault::in_progress("Waiting for another operation.", retry_after.unwrap_or(CONFLICT_PAUSE).as_secs())
             }
             429 => Fault::Throttled(retry_after.unwrap_or_default()),
             _ if has(&is_capacity) => Cause::Capacity.fault(said),
             _ if is_quota => Cause::Quota.fault(said),
+            404 if text("code") == "ResourceGroupNotFound" => Fault::Retryable(Reason::InvalidPlatformConfig.message(format!(
+                "The cluster's resource group is missing. If it was deleted, create an empty one of that name, so that \
+                 its machines can be seen to be gone. {said}"
+            ))),
+            // Resource Manager's own errors have a code, so this one is a proxy's.
+            404 if text("code").is_empty() => Fault::unknown(said),
             401 => Cause::Credentials.fault(said),
             403 => Cause::Permission.fault(said),
             _ if has(&|code| code.contains("Image")) || text("target").starts_with("imageReference") => {
                 Cause::Image.fault(said)
             }
-            _ if status >= 500 || has(&|code| code.starts_with("Internal")) => Fault::Unknown(said),
+            _ if status >= 500 || has(&|code| code.starts_with("Internal")) => Fault::unknown(said),
             _ => Cause::Settings.fault(said),
         };
         Self { fault, is_not_found: status == 404 && NOT_FOUND.contains(&text("code")) }
@@ -83,26 +91,27 @@ mod tests {
             (
                 429,
                 json!({"code": "RetryableError", "details": [{"code": "RetryableErrorDueToAnotherOperation"}]}),
-                "busy",
+                "in progress",
             ),
-            (400, json!({"code": "NicReservedForAnotherVm"}), "busy"),
-            (200, json!({"code": "ZonalAllocationFailed"}), "spent InsufficientCapacity"),
-            (200, json!({"code": "OverconstrainedZonalAllocationRequest"}), "spent InsufficientCapacity"),
-            (409, json!({"code": "SkuNotAvailable"}), "spent InsufficientCapacity"),
+            (400, json!({"code": "NicReservedForAnotherVm"}), "in progress"),
+            (200, json!({"code": "ZonalAllocationFailed"}), "terminal InsufficientCapacity"),
+            (200, json!({"code": "OverconstrainedZonalAllocationRequest"}), "terminal InsufficientCapacity"),
+            (409, json!({"code": "SkuNotAvailable"}), "terminal InsufficientCapacity"),
             (403, json!({"code": "LinkedAuthorizationFailed"}), "PermissionDenied"),
             (401, json!({"code": "InvalidAuthenticationTokenTenant"}), "CredentialsRejected"),
             (404, json!({"code": "PlatformImageNotFound"}), "ImageUnavailable"),
             (400, json!({"code": "InvalidParameter", "target": "imageReference.version"}), "ImageUnavailable"),
             (502, json!(null), "unknown"),
+            (404, json!(null), "unknown"),
         ] {
             assert_eq!(Failure::of(status, &error, None).fault.summary(), expected, "{error}");
         }
     }
 
     #[test]
-    fn only_a_missing_resource_or_group_means_that_a_vm_is_gone() {
+    fn only_a_missing_resource_means_that_a_vm_is_gone() {
         let is_gone = |code: Value| Failure::of(404, &json!({"code": code}), None).is_not_found;
-        assert!(is_gone(json!("ResourceNotFound")) && is_gone(json!("ResourceGroupNotFound")));
+        assert!(is_gone(json!("ResourceNotFound")) && !is_gone(json!("ResourceGroupNotFound")));
         assert!(!is_gone(json!("SubscriptionNotFound")) && !is_gone(json!(null)));
     }
 }

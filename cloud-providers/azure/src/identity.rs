@@ -36,17 +36,17 @@ pub fn cloud(name: &str) -> Result<(CloudConfiguration, &'static str), StatusMes
 pub fn new(access: &Access, http: reqwest::Client) -> Result<Identity, StatusMessage> {
     let (entries, (cloud, resource)) = (&access.entries, cloud(&access.site.cloud)?);
     let missing = || access.invalid("needs azure_client_id, and azure_client_secret unless it is a workload identity");
-    let client = entries.get("azure_client_id").ok_or_else(missing)?.to_string();
-    let tenant = entries.get("azure_tenant_id").unwrap_or(&access.site.tenant);
-    let moved = access.endpoint(Service::Entra).map(|url| Arc::new(Moved(url.clone())) as Arc<dyn Policy>);
+    let client = entries.expose("azure_client_id").ok_or_else(missing)?.to_string();
+    let tenant = entries.expose("azure_tenant_id").unwrap_or(&access.site.tenant);
+    let redirect = access.endpoint(Service::Entra).map(|url| Arc::new(EntraOverride(url.clone())) as Arc<dyn Policy>);
     let client_options = ClientOptions {
         cloud: Some(Arc::new(cloud)),
-        per_try_policies: moved.into_iter().collect(),
+        per_try_policies: redirect.into_iter().collect(),
         retry: RetryOptions::none(),
         transport: Some(Transport::new(Arc::new(http))),
         ..Default::default()
     };
-    let credential = match entries.get("azure_client_secret") {
+    let credential = match entries.expose("azure_client_secret") {
         Some(secret) => {
             let options = Some(ClientSecretCredentialOptions { client_options });
             ClientSecretCredential::new(tenant, client, secret.to_string().into(), options).map(|made| made as _)
@@ -70,11 +70,12 @@ impl Identity {
         self.credential.get_token(&[&format!("{}.default", self.resource)], None).await.map_err(|error| {
             // The credential wraps Entra's refusal in an error that has no status.
             let status = error.http_status().or_else(|| error.downcast_ref::<azure_core::Error>()?.http_status());
-            match (status.map(u16::from), Fault::within(&error)) {
+            let fault = match (status.map(u16::from), Fault::within(&error)) {
                 (Some(429), _) => Fault::Throttled(std::time::Duration::ZERO),
                 (Some(400..500), said) => Cause::Credentials.fault(format!("Entra says: {said}")),
                 (_, other) => other,
-            }
+            };
+            fault.caused_by(error)
         })
     }
 
@@ -92,16 +93,17 @@ impl ClientAssertion for Federated {
         self.0
             .mint()
             .await
+            .map(|token| token.expose().into())
             .map_err(|fault| azure_core::Error::with_error(ErrorKind::Credential, fault, "no token to exchange"))
     }
 }
 
 /// Sends token requests where the operator says that Entra is.
 #[derive(Debug)]
-struct Moved(Url);
+struct EntraOverride(Url);
 
 #[async_trait]
-impl Policy for Moved {
+impl Policy for EntraOverride {
     async fn send(&self, context: &Context, request: &mut Request, next: &[Arc<dyn Policy>]) -> PolicyResult {
         *request.url_mut() = self.0.join(request.url().path())?;
         match next.split_first() {

@@ -1,16 +1,16 @@
 //! From nothing to a VM that has run its first-boot script. Each step is decided from what exists.
 
 use crate::arm::Kind;
-use crate::operations::{Outcome, POLL_SECONDS};
+use crate::operations::{OperationEnd, POLL_SECONDS};
 use crate::resources::{self, state};
 use crate::{Azure, bodies};
 use serde_json::Value;
 use winpool_api::launch::MACHINE_TAG;
 use winpool_cloud::{Fault, Order};
-use winpool_model::Reason;
+use winpool_model::{Reason, SecretText};
 
 fn creating() -> Fault {
-    Fault::busy("Creating the VM.", POLL_SECONDS)
+    Fault::in_progress("Creating the VM.", POLL_SECONDS)
 }
 
 impl Azure {
@@ -27,27 +27,33 @@ impl Azure {
     }
 
     pub(crate) async fn bring_up(&self, order: &Order<'_>) -> Result<(), Fault> {
-        let (name, outcome) = (&order.name, self.operations.settle(&self.arm, "launch", &order.name).await?);
+        let name = &order.name;
+        let outcome = self.operations.settle(&self.arm, "launch", name).await?;
         match (self.own(Kind::Vm, order).await?, outcome) {
             (Some(vm), _) if state(&vm) == "Succeeded" => return Ok(()),
             // A failed creation leaves a VM, which the next attempt will wait out.
             (Some(vm), outcome) if state(&vm) == "Failed" => {
                 self.arm.delete(Kind::Vm, name).await?;
-                return Err(if let Outcome::Failed(why) = outcome { why } else { resources::failure(&vm) }.for_good());
+                tracing::info!(name, "began to delete the VM, whose creation has failed");
+                return Err(
+                    if let OperationEnd::Failed(why) = outcome { why } else { resources::failure(&vm) }.into_terminal()
+                );
             }
             (Some(_), _) => return Err(creating()),
-            (None, Outcome::Failed(why)) => return Err(why.for_good()),
-            (None, Outcome::Settled) => {}
+            (None, OperationEnd::Failed(why)) => return Err(why.into_terminal()),
+            (None, OperationEnd::Settled) => {}
         }
         match self.own(Kind::Interface, order).await?.as_ref().map(state) {
             Some("Succeeded") => {}
             None | Some("Failed") => {
                 let body = bodies::interface(&self.site, order, jiff::Timestamp::now())?;
-                self.operations.follow("launch", name, self.arm.put(Kind::Interface, name, body).await?)?;
+                let reply = self.arm.put(Kind::Interface, name, body).await?;
+                tracing::info!(name, "began to create the network interface");
+                self.operations.follow("launch", name, reply)?;
             }
             Some(_) => return Err(creating()),
         }
-        let body = bodies::vm(&self.site, order, &self.arm.id(Kind::Interface, name), &password()?)?;
+        let body = bodies::vm(&self.site, order, &self.arm.id(Kind::Interface, name), password()?.expose())?;
         self.operations.follow("launch", name, self.arm.put(Kind::Vm, name, body).await?)?;
         Err(creating())
     }
@@ -58,15 +64,16 @@ impl Azure {
             Some(command) => resources::host_key(&command),
             None => {
                 self.arm.put_first_boot(&order.name, bodies::run_command(&self.site, order.first_boot()?)).await?;
-                Err(Fault::busy("Running the first-boot script.", POLL_SECONDS))
+                tracing::info!(name = order.name, "started the first-boot script");
+                Err(Fault::in_progress("Running the first-boot script.", POLL_SECONDS))
             }
         }
     }
 }
 
-/// Azure insists on one, from three classes of characters. It is kept nowhere.
-fn password() -> Result<String, Fault> {
+/// Azure requires an administrator's password, from three classes of characters. It is kept nowhere.
+fn password() -> Result<SecretText, Fault> {
     let mut random = [0; 24];
-    getrandom::fill(&mut random).map_err(|error| Fault::Unknown(error.to_string()))?;
-    Ok(format!("Aa1-{}", hex::encode(random)))
+    getrandom::fill(&mut random).map_err(|error| Fault::unknown(error.to_string()))?;
+    Ok(format!("Aa1-{}", hex::encode(random)).into())
 }

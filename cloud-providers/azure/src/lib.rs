@@ -12,7 +12,7 @@ mod template;
 use arm::{Arm, Kind};
 use async_trait::async_trait;
 use jiff::SignedDuration;
-use operations::{Operations, Outcome};
+use operations::{OperationEnd, Operations};
 use resources::{state, tags_of};
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -36,16 +36,16 @@ impl Cloud for Azure {
     const READ_LAG: SignedDuration = SignedDuration::from_secs(30);
     const PUBLISHES_HOST_KEY: bool = true;
 
-    fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
-        template::site(provisioning)
+    fn site(request: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+        template::site(request)
     }
 
     async fn connect(access: &Access) -> Result<Self, StatusMessage> {
         Ok(Self { arm: Arm::new(access)?, site: access.site.clone(), operations: Operations::default() })
     }
 
-    async fn resolve(&self, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
-        template::resolve(&self.arm, provisioning).await
+    async fn resolve(&self, request: &ProvisionRequest<'_>) -> Result<Template, Fault> {
+        template::resolve(&self.arm, request).await
     }
 
     async fn launch(&self, order: &Order<'_>) -> Result<String, Fault> {
@@ -79,7 +79,7 @@ impl Cloud for Azure {
 
     /// A PATCH replaces all tags, so those of others are sent along.
     async fn retag(&self, order: &Order<'_>, name: &str, tags: &[Tag]) -> Result<(), Fault> {
-        if let Outcome::Failed(why) = self.operations.settle(&self.arm, "retag", name).await? {
+        if let OperationEnd::Failed(why) = self.operations.settle(&self.arm, "retag", name).await? {
             return Err(why);
         }
         for kind in [Kind::Vm, Kind::Interface] {
@@ -93,13 +93,13 @@ impl Cloud for Azure {
     }
 
     async fn power(&self, name: &str, on: bool) -> Result<(), Fault> {
-        if let Outcome::Failed(why) = self.operations.settle(&self.arm, "power", name).await? {
+        if let OperationEnd::Failed(why) = self.operations.settle(&self.arm, "power", name).await? {
             return Err(why);
         }
         match (self.arm.get(Kind::Vm, name).await?.as_ref().map(resources::power_state), on) {
             (Some("running"), true) | (Some("deallocated"), false) => Ok(()),
             (None | Some("starting" | "deallocating"), _) => {
-                Err(Fault::busy("Waiting for the VM to start or stop.", operations::POLL_SECONDS))
+                Err(Fault::in_progress("Waiting for the VM to start or stop.", operations::POLL_SECONDS))
             }
             _ => self.operations.follow("power", name, self.arm.start_or_deallocate(name, on).await?),
         }
@@ -107,12 +107,12 @@ impl Cloud for Azure {
 
     /// The VM takes its disk and interface along. An interface is deleted by itself only if it never got a VM.
     async fn remove(&self, name: &str) -> Result<(), Fault> {
-        if let Outcome::Failed(why) = self.operations.settle(&self.arm, "remove", name).await? {
+        if let OperationEnd::Failed(why) = self.operations.settle(&self.arm, "remove", name).await? {
             return Err(why);
         }
         let kind = match self.arm.get(Kind::Vm, name).await? {
             Some(vm) if state(&vm) == "Deleting" => {
-                return Err(Fault::busy("Deleting the VM.", operations::POLL_SECONDS));
+                return Err(Fault::in_progress("Deleting the VM.", operations::POLL_SECONDS));
             }
             Some(_) => Kind::Vm,
             None => Kind::Interface,

@@ -9,45 +9,52 @@ use winpool_cloud::Fault;
 /// Within what Compute allows for one VM.
 pub const POLL_SECONDS: u64 = 5;
 
-/// Links, by the name of the VM. A later purpose takes over, as a deletion does from a creation.
+/// By the name of the VM. An operation for another purpose replaces an earlier one, as a deletion does a creation.
 #[derive(Default)]
-pub struct Operations(Mutex<HashMap<String, (&'static str, String)>>);
+pub struct Operations(Mutex<HashMap<String, Pending>>);
 
-pub enum Outcome {
+#[derive(Clone)]
+struct Pending {
+    purpose: &'static str,
+    /// Where to poll it.
+    link: String,
+}
+
+pub enum OperationEnd {
     /// None was known, or it has succeeded.
     Settled,
     Failed(Fault),
 }
 
 fn pending(reply: &Reply) -> Fault {
-    Fault::busy("Waiting for Azure to finish.", reply.retry_after.map_or(POLL_SECONDS, |pause| pause.as_secs()))
+    Fault::in_progress("Waiting for Azure to finish.", reply.retry_after.map_or(POLL_SECONDS, |pause| pause.as_secs()))
 }
 
 impl Operations {
-    /// Busy if the reply only began the work.
+    /// Remembers the operation, and returns [`Fault::InProgress`], if the reply only began the work.
     pub fn follow(&self, purpose: &'static str, name: &str, reply: Reply) -> Result<(), Fault> {
         let Some(link) = &reply.operation else { return Ok(()) };
-        self.0.lock().insert(name.into(), (purpose, link.clone()));
+        self.0.lock().insert(name.into(), Pending { purpose, link: link.clone() });
         Err(pending(&reply))
     }
 
-    /// Busy while it goes on.
-    pub async fn settle(&self, arm: &Arm, purpose: &str, name: &str) -> Result<Outcome, Fault> {
-        let known = self.0.lock().get(name).filter(|(its, _)| *its == purpose).cloned();
+    /// Polls the remembered operation, and returns [`Fault::InProgress`] while it runs.
+    pub async fn settle(&self, arm: &Arm, purpose: &str, name: &str) -> Result<OperationEnd, Fault> {
+        let known = self.0.lock().get(name).filter(|known| known.purpose == purpose).cloned();
         let outcome = match known {
-            None => Outcome::Settled,
-            Some((_, link)) => match arm.follow(&link).await {
+            None => OperationEnd::Settled,
+            Some(Pending { link, .. }) => match arm.follow(&link).await {
                 Ok(reply) => match reply.body["status"].as_str() {
                     Some("Failed" | "Canceled") => {
-                        Outcome::Failed(Failure::of(reply.status, &reply.body["error"], None).fault)
+                        OperationEnd::Failed(Failure::of(reply.status, &reply.body["error"], None).fault)
                     }
                     // A Location link answers with a status code alone.
-                    Some("Succeeded") | None if reply.status != 202 => Outcome::Settled,
+                    Some("Succeeded") | None if reply.status != 202 => OperationEnd::Settled,
                     _ => return Err(pending(&reply)),
                 },
                 Err(Failure { fault: throttled @ Fault::Throttled(_), .. }) => return Err(throttled),
                 // It has expired or may not be read.
-                Err(_) => Outcome::Settled,
+                Err(_) => OperationEnd::Settled,
             },
         };
         self.0.lock().remove(name);

@@ -67,7 +67,7 @@ pub fn failure(vm: &Value) -> Fault {
         let code = text(&status["code"]).strip_prefix("ProvisioningState/failed/")?;
         Some(json!({"code": code, "message": status["message"]}))
     });
-    errors.next().map_or(Fault::Unknown("the VM has failed, and Azure does not say why".into()), |error| {
+    errors.next().map_or(Fault::unknown("the VM has failed, and Azure does not say why"), |error| {
         Failure::of(200, &error, None).fault
     })
 }
@@ -84,7 +84,7 @@ pub fn host_key(command: &Value) -> Result<String, Fault> {
             text(&run["error"]),
             text(&run["executionMessage"])
         )))),
-        _ => Err(Fault::busy("Running the first-boot script.", POLL_SECONDS)),
+        _ => Err(Fault::in_progress("Running the first-boot script.", POLL_SECONDS)),
     }
 }
 
@@ -108,7 +108,7 @@ mod tests {
             |run: Value| host_key(&json!({"properties": {"provisioningState": "Succeeded", "instanceView": run}}));
         let printed = format!("Path :\r\n{HOST_KEY_LABEL} ssh-ed25519 AAAA\r\n");
         assert_eq!(ran(json!({"executionState": "Succeeded", "output": printed})), Ok("ssh-ed25519 AAAA".into()));
-        assert_eq!(ran(json!({"executionState": "Running"})).unwrap_err().summary(), "busy");
+        assert_eq!(ran(json!({"executionState": "Running"})).unwrap_err().summary(), "in progress");
         for state in ["Failed", "Succeeded", "TimedOut"] {
             let fault = ran(json!({"executionState": state, "error": "0x800f0954"})).unwrap_err();
             assert!(fault.summary() == "FirstBootFailed" && fault.to_string().contains("0x800f0954"), "{fault}");
@@ -119,6 +119,6 @@ mod tests {
     fn a_failed_vm_says_why_without_its_operation() {
         let statuses = json!([{"code": "ProvisioningState/failed/AllocationFailed", "message": "Full."}]);
         let fault = failure(&json!({"properties": {"instanceView": {"statuses": statuses}}}));
-        assert_eq!(fault.summary(), "spent InsufficientCapacity");
+        assert_eq!(fault.summary(), "terminal InsufficientCapacity");
     }
 }

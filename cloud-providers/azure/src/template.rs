@@ -37,21 +37,20 @@ struct Hosted {
     subnet: String,
 }
 
-pub fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+pub fn site(request: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
     let Hosted { cloud, location, resource_group, subscription, tenant, .. } =
-        hosted_platform(provisioning, PlatformKind::Azure)?;
+        hosted_platform(request, PlatformKind::Azure)?;
     identity::cloud(&cloud)?;
-    let tags = merged(
-        provisioning.pool.platform.azure.iter().flat_map(|azure| azure.resource_tags.clone().unwrap_or_default()),
-    );
+    let tags =
+        merged(request.pool.platform.azure.iter().flat_map(|azure| azure.resource_tags.clone().unwrap_or_default()));
     Ok((Site { region: location, project: subscription, resource_group, tenant, cloud, ..Default::default() }, tags))
 }
 
-pub async fn resolve(arm: &Arm, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
-    let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Azure)?;
-    let settings = fixed_settings(&provisioning.pool.platform).azure.unwrap_or_default();
+pub async fn resolve(arm: &Arm, request: &ProvisionRequest<'_>) -> Result<Template, Fault> {
+    let hosted: Hosted = hosted_platform(request, PlatformKind::Azure)?;
+    let settings = fixed_settings(&request.pool.platform).azure.unwrap_or_default();
     let given = settings.image.clone().unwrap_or_default();
-    let default = || current(provisioning.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT));
+    let default = || current(request.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT));
     let image = match given.image_id {
         Some(id) => id.0,
         None => pin(arm, given.azure_marketplace.unwrap_or_else(default)).await?,
@@ -60,7 +59,7 @@ pub async fn resolve(arm: &Arm, provisioning: &ProvisionRequest<'_>) -> Result<T
     // A cluster that leaves through a NAT gateway of its own has no such pool.
     let pool = format!(
         "/subscriptions/{}/resourceGroups/{}/providers/Microsoft.Network/loadBalancers/{2}/backendAddressPools/{2}",
-        hosted.subscription, hosted.resource_group, provisioning.hosted.spec.infra_id
+        hosted.subscription, hosted.resource_group, request.hosted.spec.infra_id
     );
     let outbound_pool = arm.get_by_id(&pool).await?.map(|_| pool);
     let zones = settings.availability_zone.iter().chain(settings.availability_zones.iter().flatten());

@@ -10,9 +10,10 @@ use std::str::FromStr;
 use url::Url;
 use winpool_api::keys::CLOUD_ACCOUNT;
 use winpool_api::launch::Site;
-use winpool_model::{Reason, StatusMessage};
+use winpool_model::{Reason, SecretText, StatusMessage, text};
+use winpool_runtime::error::{cause, unless_gone};
 
-/// The only name that the controller may ask tokens for. Each namespace's is another identity to a cloud.
+/// The shortest lifetime that the API server grants. A token is exchanged at once.
 const TOKEN_SECONDS: i64 = 600;
 
 pub struct Access {
@@ -34,13 +35,13 @@ impl Access {
 
     /// Tokens for the Secret's `token_audience`, or else for this one.
     pub fn tokens_for(&self, audience: &str) -> Tokens {
-        Tokens { audience: self.entries.get("token_audience").unwrap_or(audience).into(), ..self.tokens.clone() }
+        Tokens { audience: self.entries.expose("token_audience").unwrap_or(audience).into(), ..self.tokens.clone() }
     }
 }
 
-/// A Secret's entries, whatever the case of their names and the white space around them. Not `Debug`.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Entries(BTreeMap<String, String>);
+/// A Secret's entries, whatever the case of their names and the white space around them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Entries(BTreeMap<String, SecretText>);
 
 impl Entries {
     pub fn of(secret: Secret) -> Result<Self, StatusMessage> {
@@ -48,29 +49,28 @@ impl Entries {
         let invalid = |fault: String| Reason::InvalidSecret.message(format!("The Secret {name} {fault}."));
         let mut entries = Self::default();
         for (key, bytes) in secret.data.unwrap_or_default() {
-            // UTF-16 without a byte order mark is valid UTF-8, full of zeros.
-            let text = str::from_utf8(&bytes.0).ok().filter(|text| !text.contains('\0'));
-            let text =
-                text.ok_or_else(|| invalid(format!("has an entry {key} that is not UTF-8. Save it as UTF-8")))?;
-            if !entries.add(&key, text) {
+            let text = text::decode(&bytes.0).exact();
+            let text = text.map_err(|error| invalid(format!("has an entry {key} that {error}")))?;
+            if !entries.add(&key, &text) {
                 return Err(invalid(format!("has {key} twice, in different letter case. Remove one")));
             }
         }
         Ok(entries)
     }
 
-    /// False if it has another value already.
+    /// Returns false if the key has another value already.
     pub fn add(&mut self, key: &str, text: &str) -> bool {
-        let text = text.trim_start_matches('\u{feff}').trim();
-        text.is_empty() || self.0.entry(key.to_lowercase()).or_insert(text.into()) == text
+        let text = text.trim();
+        text.is_empty() || self.0.entry(key.to_lowercase()).or_insert(text.into()).expose() == text
     }
 
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+    pub fn expose(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(SecretText::expose)
     }
 }
 
-/// Short-lived tokens of the namespace's `winpool-cloud`. Each is new, so none is ever stale.
+/// Short-lived tokens of the ServiceAccount `winpool-cloud`, the only one that the controller may ask tokens for. To a
+/// cloud, each namespace's is another identity.
 #[derive(Clone)]
 pub struct Tokens {
     accounts: Api<ServiceAccount>,
@@ -88,16 +88,20 @@ impl Tokens {
         Self { accounts: Api::namespaced(client, namespace), audience: String::new() }
     }
 
-    pub async fn mint(&self) -> Result<String, Fault> {
+    pub async fn mint(&self) -> Result<SecretText, Fault> {
         let audiences = vec![self.audience.clone()];
         let spec = TokenRequestSpec { audiences, expiration_seconds: Some(TOKEN_SECONDS), bound_object_ref: None };
         let request = TokenRequest { spec, ..Default::default() };
-        match self.accounts.create_token_request(CLOUD_ACCOUNT, &PostParams::default(), &request).await {
-            Ok(granted) => Ok(granted.status.map(|status| status.token).unwrap_or_default()),
-            Err(kube::Error::Api(status)) if status.is_not_found() => Err(Fault::Retryable(Reason::CredentialsRejected.message(
-                format!("Workload identity needs the ServiceAccount {CLOUD_ACCOUNT} in this namespace. Create it, or put a key in the Secret."),
-            ))),
-            Err(error) => Err(Fault::Unknown(format!("no token for {CLOUD_ACCOUNT}: {error}"))),
+        let answer = self.accounts.create_token_request(CLOUD_ACCOUNT, &PostParams::default(), &request).await;
+        match unless_gone(answer, CLOUD_ACCOUNT) {
+            Ok(Some(granted)) => Ok(granted.status.map(|status| status.token).unwrap_or_default().into()),
+            Ok(None) => Err(Fault::Retryable(Reason::CredentialsRejected.message(format!(
+                "Workload identity needs the ServiceAccount {CLOUD_ACCOUNT} in this namespace. Create it, or put a key \
+                 in the Secret."
+            )))),
+            Err(error) => {
+                Err(Fault::unknown(format!("no token for {CLOUD_ACCOUNT}: {}", cause(&error))).caused_by(error))
+            }
         }
     }
 }
@@ -112,7 +116,7 @@ pub enum Service {
     GoogleSts,
 }
 
-/// Where the controller's operator says that a service is.
+/// A cloud service's URL, from the controller's command line.
 #[derive(Clone, Debug)]
 pub struct Override {
     service: Service,
@@ -146,8 +150,8 @@ mod tests {
 
     fn entries(data: &[(&str, &[u8])]) -> Result<Option<String>, String> {
         let data = data.iter().map(|(key, bytes)| (key.to_string(), ByteString(bytes.to_vec()))).collect();
-        let entries = Entries::of(Secret { data: Some(data), ..Default::default() }).map_err(|note| note.message)?;
-        Ok(entries.get("key").map(String::from))
+        let entries = Entries::of(Secret { data: Some(data), ..Default::default() }).map_err(|why| why.message)?;
+        Ok(entries.expose("key").map(String::from))
     }
 
     #[test]
@@ -156,7 +160,7 @@ mod tests {
             assert_eq!(entries(&[(name, saved)]), Ok(Some("abc".into())));
         }
         assert_eq!(entries(&[("key", b"\n")]), Ok(None));
-        assert!(entries(&[("key", b"\xff\xfea\0")]).unwrap_err().contains("Save it as UTF-8"));
+        assert_eq!(entries(&[("key", b"\xff\xfea\0\r\0\n\0")]), Ok(Some("a".into())));
         assert!(entries(&[("key", b"a\0b\0")]).unwrap_err().contains("Save it as UTF-8"));
         assert!(entries(&[("key", b"a"), ("KEY", b"b")]).unwrap_err().contains("twice"));
     }

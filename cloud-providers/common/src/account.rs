@@ -7,71 +7,101 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
 use winpool_model::Reason;
+use winpool_runtime::{Backoff, Random};
 
 /// Well within a reconcile's limit.
 const CALL_LIMIT: Duration = Duration::from_secs(25);
+/// How long a failure is served from memory. The retries themselves back off in the caller's work queue.
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
-const FIRST_THROTTLE: Duration = Duration::from_secs(1);
+const FIRST_THROTTLE: Duration = Duration::from_secs(2);
 const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
-/// Whatever a reply asks for.
+/// Caps a reply's Retry-After.
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
-/// A listing this young outlasts a passing failure.
+/// Up to this age, a listing stands in for one that was throttled or got no answer.
 const STALE_LISTING: Duration = Duration::from_secs(120);
 
+/// Holds back calls that would only repeat a recent failure, or add to throttling.
 #[derive(Default)]
-pub struct Pauses(Mutex<State>);
+pub struct Pauses {
+    state: Mutex<State>,
+    random: Random,
+}
 
 #[derive(Default)]
 struct State {
-    /// By kind of call and subject. An empty subject stands for all.
-    until: HashMap<(&'static str, String), (Instant, Fault)>,
-    last_throttle: HashMap<&'static str, Duration>,
-    rejected: Option<Instant>,
+    pauses: HashMap<Scope, Pause>,
+    /// For each kind of call that the cloud is throttling.
+    backoffs: HashMap<&'static str, Backoff>,
+    credentials_rejected_at: Option<Instant>,
+}
+
+/// The calls that a pause applies to.
+#[derive(PartialEq, Eq, Hash)]
+struct Scope {
+    kind: &'static str,
+    /// `None` stands for every subject.
+    subject: Option<String>,
+}
+
+struct Pause {
+    until: Instant,
+    /// What callers get meanwhile.
+    fault: Fault,
 }
 
 impl Pauses {
-    /// Makes the call, unless the last one's answer still holds.
+    /// Makes the call, unless an earlier one's fault has paused it.
     pub async fn call<T>(
         &self,
         kind: &'static str,
         subject: &str,
         call: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, Fault> {
-        let (own, shared) = ((kind, subject.to_string()), (kind, String::new()));
+        let this_subject = Scope { kind, subject: Some(subject.into()) };
+        let every_subject = Scope { kind, subject: None };
         {
-            let mut state = self.0.lock();
-            state.until.retain(|_, (until, _)| *until > Instant::now());
-            if let Some((_, fault)) = state.until.get(&shared).or(state.until.get(&own)) {
-                return Err(fault.clone());
+            let mut state = self.state.lock();
+            state.pauses.retain(|_, pause| pause.until > Instant::now());
+            if let Some(pause) = state.pauses.get(&every_subject).or(state.pauses.get(&this_subject)) {
+                return Err(pause.fault.clone());
             }
         }
-        let silent = |_| Err(Fault::Unknown(format!("the cloud gave no answer in {CALL_LIMIT:?}")));
-        let outcome = timeout(CALL_LIMIT, call).await.unwrap_or_else(silent);
-        let mut state = self.0.lock();
-        if matches!(&outcome, Err(Fault::Retryable(why)) if why.reason == Reason::CredentialsRejected) {
-            state.rejected.get_or_insert_with(Instant::now);
+        let timed_out = |_| Err(Fault::unknown(format!("the cloud gave no answer in {CALL_LIMIT:?}")));
+        let result = timeout(CALL_LIMIT, call).await.unwrap_or_else(timed_out);
+
+        let mut state = self.state.lock();
+        if !matches!(result, Err(Fault::Throttled(_))) {
+            state.backoffs.remove(kind);
         }
-        let last = state.last_throttle.remove(kind).unwrap_or_default();
-        let (key, pause, fault) = match &outcome {
-            Ok(_) | Err(Fault::Terminal(_)) => return outcome,
-            Err(fault @ Fault::Busy(_, pause)) => (own, *pause, fault),
-            Err(fault @ (Fault::Retryable(_) | Fault::Unknown(_))) => (own, AFTER_FAILURE, fault),
-            Err(fault @ Fault::Throttled(asked)) => {
-                let doubled = (last * 2).clamp(FIRST_THROTTLE, LONGEST_THROTTLE);
-                state.last_throttle.insert(kind, doubled);
-                (shared, doubled.max(*asked), fault)
+        let Err(fault) = &result else { return result };
+        if matches!(fault, Fault::Retryable(why) if why.reason == Reason::CredentialsRejected) {
+            state.credentials_rejected_at.get_or_insert_with(Instant::now);
+        }
+        let (scope, length) = match fault {
+            Fault::Terminal(_) => return result,
+            Fault::InProgress(_, length) => (this_subject, *length),
+            Fault::Retryable(_) | Fault::Unknown(_) => (this_subject, AFTER_FAILURE),
+            Fault::Throttled(retry_after) => {
+                let new_backoff = || Backoff::new(FIRST_THROTTLE, LONGEST_THROTTLE, &self.random);
+                let delay = state.backoffs.entry(kind).or_insert_with(new_backoff).next_delay();
+                (every_subject, delay.max(*retry_after))
             }
         };
-        state.until.insert(key, (Instant::now() + pause.min(LONGEST_PAUSE), fault.clone()));
-        outcome
+        state.pauses.insert(scope, Pause { until: Instant::now() + length.min(LONGEST_PAUSE), fault: fault.clone() });
+        result
     }
+}
+
+struct Listing {
+    at: Instant,
+    vms: Arc<Vec<Vm>>,
 }
 
 pub struct Account<C> {
     pub cloud: C,
     pub pauses: Pauses,
     /// Held while listing, so that callers who come together share one.
-    listing: tokio::sync::Mutex<Option<(Instant, Arc<Vec<Vm>>)>>,
+    listing: tokio::sync::Mutex<Option<Listing>>,
 }
 
 impl<C: Cloud> Account<C> {
@@ -79,36 +109,37 @@ impl<C: Cloud> Account<C> {
         Self { cloud, pauses: Pauses::default(), listing: tokio::sync::Mutex::default() }
     }
 
-    /// Google's library never asks for a token again once it has been refused one, though the trust may be mended.
+    /// Google's library never asks for a token again once it has been refused one, though the cause may have been fixed.
     pub fn needs_new_client(&self) -> bool {
-        self.pauses.0.lock().rejected.is_some_and(|since| since.elapsed() >= AFTER_FAILURE)
+        self.pauses.state.lock().credentials_rejected_at.is_some_and(|since| since.elapsed() >= AFTER_FAILURE)
     }
 
     pub async fn listing(&self, max_age: Duration) -> Result<Arc<Vec<Vm>>, Fault> {
-        let mut kept = self.listing.lock().await;
-        let within = |age| kept.as_ref().filter(|(at, _)| at.elapsed() < age).map(|(_, vms)| vms.clone());
+        let mut cached = self.listing.lock().await;
+        let within =
+            |age| cached.as_ref().filter(|listing| listing.at.elapsed() < age).map(|listing| listing.vms.clone());
         if let Some(vms) = within(max_age) {
             return Ok(vms);
         }
         match self.pauses.call("list", "", self.cloud.list()).await {
-            Ok(vms) => Ok(kept.insert((Instant::now(), Arc::new(vms))).1.clone()),
-            Err(passing @ (Fault::Throttled(_) | Fault::Unknown(_))) => within(STALE_LISTING).ok_or(passing),
-            Err(lasting) => Err(lasting),
+            Ok(vms) => Ok(cached.insert(Listing { at: Instant::now(), vms: Arc::new(vms) }).vms.clone()),
+            Err(transient @ (Fault::Throttled(_) | Fault::Unknown(_))) => within(STALE_LISTING).ok_or(transient),
+            Err(other) => Err(other),
         }
     }
 
-    /// Puts a VM that was just read in the place of what the listing has of it, so that it is not read again.
+    /// Updates the listing with a VM that was just read, so that it is not read again.
     pub async fn remember(&self, vm: &Vm) {
-        if let Some((_, vms)) = self.listing.lock().await.as_mut() {
+        if let Some(Listing { vms, .. }) = self.listing.lock().await.as_mut() {
             let vms = Arc::make_mut(vms);
             vms.retain(|listed| listed.tagged.id != vm.tagged.id);
             vms.push(vm.clone());
         }
     }
 
-    /// A later attempt's VM may have the ID of an earlier one's.
+    /// Drops a VM from the listing, since a later attempt's VM may have the same ID.
     pub async fn forget(&self, id: &str) {
-        if let Some((_, vms)) = self.listing.lock().await.as_mut() {
+        if let Some(Listing { vms, .. }) = self.listing.lock().await.as_mut() {
             Arc::make_mut(vms).retain(|listed| listed.tagged.id != id);
         }
     }
@@ -121,8 +152,9 @@ mod tests {
 
     /// The seconds at which a call that is tried every second, for subjects in turn, reaches the cloud.
     async fn reached(fault: Fault, subjects: &[&str]) -> Vec<usize> {
-        let (pauses, mut seconds) = (Pauses::default(), vec![]);
-        for (second, subject) in subjects.iter().cycle().take(16).enumerate() {
+        let pauses = Pauses { random: Random::with_seed(1), ..Default::default() };
+        let mut seconds = vec![];
+        for (second, subject) in subjects.iter().cycle().take(32).enumerate() {
             let was_made = Cell::new(false);
             let call = async {
                 was_made.set(true);
@@ -137,9 +169,13 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn throttling_holds_back_every_machine_for_longer_each_time_and_a_wait_only_its_own() {
-        assert_eq!(reached(Fault::Throttled(Duration::ZERO), &["a", "b"]).await, [0, 1, 3, 7, 15]);
-        assert_eq!(reached(Fault::Throttled(Duration::from_secs(9)), &["a", "b"]).await, [0, 9]);
-        assert_eq!(reached(Fault::busy("", 8), &["a", "b"]).await, [0, 1, 8, 9]);
-        assert_eq!(reached(Fault::Unknown(String::new()), &["a"]).await, [0, 5, 10, 15]);
+        let throttled = reached(Fault::Throttled(Duration::ZERO), &["a", "b"]).await;
+        assert_eq!(throttled.len(), 5, "{throttled:?}");
+        for (pair, longest) in throttled.windows(2).zip([2, 4, 8, 16]) {
+            assert!((longest / 2..=longest).contains(&(pair[1] - pair[0])), "{throttled:?}");
+        }
+        assert_eq!(reached(Fault::Throttled(Duration::from_secs(9)), &["a", "b"]).await, [0, 9, 18, 27]);
+        assert_eq!(reached(Fault::in_progress("", 8), &["a", "b"]).await, [0, 1, 8, 9, 16, 17, 24, 25]);
+        assert_eq!(reached(Fault::unknown(""), &["a"]).await, [0, 5, 10, 15, 20, 25, 30]);
     }
 }

@@ -22,21 +22,38 @@ use winpool_model::launch::LaunchExt;
 use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage};
 use winpool_provider::{Error, Provider, ProviderReader, ProvisionRequest};
+use winpool_runtime::Key;
+use winpool_runtime::error::{cause, unless_gone};
 
 const SECRET_AGE: Duration = Duration::from_secs(5);
 const IDLE_ACCOUNT: Duration = Duration::from_secs(600);
 const LISTING_AGE: Duration = Duration::from_secs(15);
 const LISTING_AGE_WHILE_DELETING: Duration = Duration::from_secs(4);
 
-/// The namespace is part of it, since workload identity differs by namespace.
-type AccountKey = (String, Site, Entries);
-type Dated<T> = (Instant, T);
+#[derive(PartialEq, Eq, Hash)]
+struct AccountKey {
+    /// Workload identity differs by namespace.
+    namespace: String,
+    /// Without the Secret's name, so that Secrets with the same content share an account.
+    site: Site,
+    entries: Entries,
+}
+
+struct CachedAccount<C> {
+    last_used: Instant,
+    account: Arc<Account<C>>,
+}
+
+struct CachedSecret {
+    read_at: Instant,
+    entries: Entries,
+}
 
 pub struct Fleet<C> {
     client: Client,
     overrides: Vec<Override>,
-    secrets: Mutex<HashMap<(String, String), Dated<Entries>>>,
-    accounts: Mutex<HashMap<AccountKey, Dated<Arc<Account<C>>>>>,
+    secrets: Mutex<HashMap<Key, CachedSecret>>,
+    accounts: Mutex<HashMap<AccountKey, CachedAccount<C>>>,
 }
 
 impl<C: Cloud> Fleet<C> {
@@ -45,36 +62,45 @@ impl<C: Cloud> Fleet<C> {
     }
 
     async fn entries(&self, namespace: &str, name: &str) -> Result<Entries, Fault> {
-        let key = (namespace.to_string(), name.to_string());
-        self.secrets.lock().retain(|_, (at, _)| at.elapsed() < SECRET_AGE);
-        if let Some((_, entries)) = self.secrets.lock().get(&key) {
-            return Ok(entries.clone());
+        let key = Key::new(namespace, name);
+        self.secrets.lock().retain(|_, cached| cached.read_at.elapsed() < SECRET_AGE);
+        if let Some(cached) = self.secrets.lock().get(&key) {
+            return Ok(cached.entries.clone());
         }
-        let secret = Api::<Secret>::namespaced(self.client.clone(), namespace).get_opt(name).await;
-        let secret = secret.map_err(|error| Fault::Unknown(format!("the Secret {name} cannot be read: {error}")))?;
+        let answer = Api::<Secret>::namespaced(self.client.clone(), namespace).get(name).await;
+        let secret = unless_gone(answer, name).map_err(|error| {
+            Fault::unknown(format!("the Secret {name} cannot be read: {}", cause(&error))).caused_by(error)
+        })?;
         let entries = Entries::of(secret.ok_or_else(|| {
             Reason::SecretNotFound.message(format!(
                 "The Secret {name} does not exist. Create it with credentials for {}, or name another in credentialsSecret.",
                 C::KIND
             ))
         })?)?;
-        self.secrets.lock().insert(key, (Instant::now(), entries.clone()));
+        self.secrets.lock().insert(key, CachedSecret { read_at: Instant::now(), entries: entries.clone() });
         Ok(entries)
     }
 
     /// New content in the Secret makes a new account, with no pauses and no cached tokens.
     async fn account(&self, namespace: &str, site: &Site) -> Result<Arc<Account<C>>, Fault> {
         let entries = self.entries(namespace, &site.credentials_secret).await?;
-        let key = (namespace.to_string(), Site { credentials_secret: String::new(), ..site.clone() }, entries.clone());
-        self.accounts.lock().retain(|_, (used, account)| used.elapsed() < IDLE_ACCOUNT && !account.needs_new_client());
-        if let Some((used, account)) = self.accounts.lock().get_mut(&key) {
-            *used = Instant::now();
-            return Ok(account.clone());
+        let key = AccountKey {
+            namespace: namespace.into(),
+            site: Site { credentials_secret: String::new(), ..site.clone() },
+            entries: entries.clone(),
+        };
+        self.accounts
+            .lock()
+            .retain(|_, cached| cached.last_used.elapsed() < IDLE_ACCOUNT && !cached.account.needs_new_client());
+        if let Some(cached) = self.accounts.lock().get_mut(&key) {
+            cached.last_used = Instant::now();
+            return Ok(cached.account.clone());
         }
         let tokens = Tokens::new(self.client.clone(), namespace);
         let cloud =
             C::connect(&Access { site: site.clone(), entries, tokens, overrides: self.overrides.clone() }).await?;
-        Ok(self.accounts.lock().entry(key).or_insert((Instant::now(), Arc::new(Account::new(cloud)))).1.clone())
+        let new = CachedAccount { last_used: Instant::now(), account: Arc::new(Account::new(cloud)) };
+        Ok(self.accounts.lock().entry(key).or_insert(new).account.clone())
     }
 
     async fn order<'a>(&self, machine: &'a WindowsMachine) -> Result<(Arc<Account<C>>, Order<'a>), Fault> {
@@ -87,16 +113,16 @@ impl<C: Cloud> Fleet<C> {
     /// Succeeds once nothing of the machine is left.
     async fn remove(&self, machine: &WindowsMachine) -> Result<(), Fault> {
         let (account, order) = self.order(machine).await?;
-        let listing = listing_if_any(&account, LISTING_AGE_WHILE_DELETING).await?;
+        let listing = listing_or_empty(&account, LISTING_AGE_WHILE_DELETING).await?;
         let found = match listing.iter().find(|vm| vm.tagged.mark == order.mark && !vm.is_gone) {
             Some(listed) => Some(listed.clone()),
             None => find(&account, &order, machine.spec.instance_id.as_deref()).await?,
         };
-        let waiting = |what: &str| Err(Fault::Busy(Reason::Cleaning.message(what), Duration::ZERO));
+        let waiting = |what: &str| Err(Fault::InProgress(Reason::Cleaning.message(what), Duration::ZERO));
         match found {
             Some(vm) if vm.is_gone => Ok(()),
             Some(vm) => match account.pauses.call("remove", &vm.tagged.id, account.cloud.remove(&vm.tagged.id)).await {
-                Ok(()) | Err(Fault::Busy(..)) => waiting("Deleting the VM."),
+                Ok(()) | Err(Fault::InProgress(..)) => waiting("Deleting the VM."),
                 Err(fault) => Err(fault),
             },
             None if Self::may_lag(unseen_since(machine)) => {
@@ -106,9 +132,9 @@ impl<C: Cloud> Fleet<C> {
         }
     }
 
-    fn site_of(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
-        let (site, tags) = C::site(provisioning)?;
-        Ok((Site { credentials_secret: provisioning.pool.credentials_secret(), ..site }, tags))
+    fn site_of(request: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+        let (site, tags) = C::site(request)?;
+        Ok((Site { credentials_secret: request.pool.credentials_secret(), ..site }, tags))
     }
 
     fn may_lag(since: Option<&Time>) -> bool {
@@ -122,7 +148,7 @@ async fn find<C: Cloud>(account: &Account<C>, order: &Order<'_>, id: Option<&str
 }
 
 /// A listing that is too slow or too large must not hide a VM that can be asked for by itself.
-async fn listing_if_any<C: Cloud>(account: &Account<C>, max_age: Duration) -> Result<Arc<Vec<Vm>>, Fault> {
+async fn listing_or_empty<C: Cloud>(account: &Account<C>, max_age: Duration) -> Result<Arc<Vec<Vm>>, Fault> {
     match account.listing(max_age).await {
         Err(Fault::Unknown(_)) => Ok(Arc::default()),
         other => other,
@@ -131,13 +157,21 @@ async fn listing_if_any<C: Cloud>(account: &Account<C>, max_age: Duration) -> Re
 
 /// For a machine that is being deleted: when it may last have got a VM that the cloud has yet to show.
 pub fn unseen_since(machine: &WindowsMachine) -> Option<&Time> {
-    let launch = machine.spec.launch.as_ref().filter(|_| machine.spec.node.is_none())?;
-    // No request to create is sent once the machine is being deleted.
-    launch.launched.as_ref().or(machine.metadata.deletion_timestamp.as_ref().filter(|_| launch.create_requested))
+    let launch = machine.spec.launch.as_ref()?;
+    if machine.spec.node.is_some() {
+        None
+    } else if launch.launched.is_some() {
+        launch.launched.as_ref()
+    } else if launch.create_requested {
+        // No request to create is sent once the machine is being deleted.
+        machine.metadata.deletion_timestamp.as_ref()
+    } else {
+        None
+    }
 }
 
 fn instance_id(machine: &WindowsMachine) -> Result<&str, Fault> {
-    machine.spec.instance_id.as_deref().ok_or_else(|| Fault::busy("Waiting for the VM.", 0))
+    machine.spec.instance_id.as_deref().ok_or_else(|| Fault::in_progress("Waiting for the VM.", 0))
 }
 
 #[async_trait]
@@ -145,19 +179,19 @@ impl<C: Cloud> ProviderReader for Fleet<C> {
     /// The shared listing is enough to say that a VM runs. Anything else is asked of the VM itself.
     async fn get(&self, machine: &WindowsMachine, id: &str) -> Result<Option<Instance>, Error> {
         let (account, order) = self.order(machine).await?;
-        let is_plain = |vm: &Vm| vm.end.is_none() && vm.address.is_some() && vm.node_name.is_some();
-        let listing = listing_if_any(&account, LISTING_AGE).await?;
+        let is_running = |vm: &Vm| vm.end.is_none() && vm.address.is_some() && vm.node_name.is_some();
+        let listing = listing_or_empty(&account, LISTING_AGE).await?;
         let vm = match listing.iter().find(|vm| vm.tagged.id == id && vm.tagged.mark == order.mark) {
-            Some(vm) if is_plain(vm) || vm.is_gone => vm.clone(),
+            Some(vm) if is_running(vm) || vm.is_gone => vm.clone(),
             _ => match find(&account, &order, Some(id)).await? {
-                Some(vm) if is_plain(&vm) || vm.end.is_some() => {
+                Some(vm) if is_running(&vm) || vm.end.is_some() => {
                     account.remember(&vm).await;
                     vm
                 }
                 None if machine.spec.node.is_some() || !Self::may_lag(order.launch.launched.as_ref()) => {
                     return Ok(None);
                 }
-                _ => return Err(Fault::busy("Waiting for the cloud to show the VM and its address.", 0).into()),
+                _ => return Err(Fault::in_progress("Waiting for the cloud to show the VM and its address.", 0).into()),
             },
         };
         let launch = order.launch;
@@ -182,25 +216,20 @@ impl<C: Cloud> ProviderReader for Fleet<C> {
         }))
     }
 
-    async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
-        let account = self.account(provisioning.namespace, &Self::site_of(provisioning)?.0).await?;
-        Ok(account
-            .pauses
-            .call("size", &format!("{:?}", provisioning.pool.platform), account.cloud.size(provisioning))
-            .await?)
+    async fn size(&self, request: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
+        let account = self.account(request.namespace, &Self::site_of(request)?.0).await?;
+        Ok(account.pauses.call("size", &format!("{:?}", request.pool.platform), account.cloud.size(request)).await?)
     }
 
-    fn site(&self, provisioning: &ProvisionRequest) -> Result<Option<(Site, Vec<Tag>)>, StatusMessage> {
-        Self::site_of(provisioning).map(Some)
+    fn site(&self, request: &ProvisionRequest) -> Result<Option<(Site, Vec<Tag>)>, StatusMessage> {
+        Self::site_of(request).map(Some)
     }
 
-    async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
-        let account = self.account(provisioning.namespace, site).await?;
-        let subject = format!(
-            "{} {:?} {:?}",
-            provisioning.hosted.spec.infra_id, provisioning.pool.platform, provisioning.pool.windows_version
-        );
-        Ok(account.pauses.call("resolve", &subject, account.cloud.resolve(provisioning)).await?)
+    async fn resolve(&self, request: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
+        let account = self.account(request.namespace, site).await?;
+        let subject =
+            format!("{} {:?} {:?}", request.hosted.spec.infra_id, request.pool.platform, request.pool.windows_version);
+        Ok(account.pauses.call("resolve", &subject, account.cloud.resolve(request)).await?)
     }
 
     async fn list(&self, namespace: &str, site: &Site) -> Result<Vec<Tagged>, Error> {
@@ -221,14 +250,15 @@ impl<C: Cloud> Provider for Fleet<C> {
     async fn delete(&self, machine: &WindowsMachine, _: Option<&Leftovers>) -> Result<(), Error> {
         let Some(launch) = machine.spec.launch.as_ref().filter(|launch| launch.was_requested()) else { return Ok(()) };
         match self.remove(machine).await {
-            // What refused the launch may refuse to look too. There is no VM, and the sweep takes an interface.
+            // Whatever refused the launch may refuse reads too. No VM was made, and orphan cleanup deletes an interface.
             Err(Fault::Retryable(_)) if launch.was_never_accepted() => Ok(()),
             outcome => Ok(outcome?),
         }
     }
 
     async fn power(&self, machine: &WindowsMachine, change: PowerChange) -> Result<(), Error> {
-        let ((account, _), id) = (self.order(machine).await?, instance_id(machine)?);
+        let (account, _) = self.order(machine).await?;
+        let id = instance_id(machine)?;
         account.pauses.call("power", id, account.cloud.power(id, change != PowerChange::Off)).await?;
         // Its public address may be another now.
         account.forget(id).await;
@@ -236,19 +266,21 @@ impl<C: Cloud> Provider for Fleet<C> {
     }
 
     async fn host_key(&self, machine: &WindowsMachine) -> Result<String, Error> {
-        let ((account, order), id) = (self.order(machine).await?, instance_id(machine)?);
+        let (account, order) = self.order(machine).await?;
+        let id = instance_id(machine)?;
         Ok(account.pauses.call("host key", &order.idempotency_key(), account.cloud.host_key(&order, id)).await?)
     }
 
     async fn retag(&self, machine: &WindowsMachine, tags: &[Tag]) -> Result<(), Error> {
-        let ((account, order), id) = (self.order(machine).await?, instance_id(machine)?);
+        let (account, order) = self.order(machine).await?;
+        let id = instance_id(machine)?;
         Ok(account.pauses.call("retag", id, account.cloud.retag(&order, id, tags)).await?)
     }
 
     async fn discard(&self, namespace: &str, site: &Site, vm: &Tagged) -> Result<(), Error> {
         let account = self.account(namespace, site).await?;
         match account.pauses.call("remove", &vm.id, account.cloud.remove(&vm.id)).await {
-            Err(Fault::Busy(..)) => Ok(()),
+            Err(Fault::InProgress(..)) => Ok(()),
             other => Ok(other?),
         }
     }

@@ -23,10 +23,10 @@ use winpool_model::launch::LaunchExt;
 use winpool_model::{Reason, StatusMessage};
 use winpool_provider::ProvisionRequest;
 
-/// For one HTTP request.
+/// The time limit of one HTTP request.
 pub const REQUEST_LIMIT: Duration = Duration::from_secs(15);
 
-/// One account and region. No method retries or sleeps: it says [`Fault::Busy`], and is called again.
+/// One account and region. No method retries or sleeps: it says [`Fault::InProgress`], and is called again.
 #[async_trait]
 pub trait Cloud: Sized + Send + Sync + 'static {
     const KIND: PlatformKind;
@@ -34,13 +34,13 @@ pub trait Cloud: Sized + Send + Sync + 'static {
     const READ_LAG: SignedDuration;
     const PUBLISHES_HOST_KEY: bool;
 
-    /// The credentials are left to the caller.
-    fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage>;
+    /// Where the pool's VMs go, and the user's tags. The caller fills in the credentials' Secret.
+    fn site(request: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage>;
 
-    /// Sends nothing yet.
+    /// Builds the clients, and sends no request.
     async fn connect(access: &Access) -> Result<Self, StatusMessage>;
 
-    async fn resolve(&self, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault>;
+    async fn resolve(&self, request: &ProvisionRequest<'_>) -> Result<Template, Fault>;
 
     /// Makes at most one VM for the order's key, and returns its ID.
     async fn launch(&self, order: &Order<'_>) -> Result<String, Fault>;
@@ -48,7 +48,7 @@ pub trait Cloud: Sized + Send + Sync + 'static {
     /// Every VM with winpool's tags.
     async fn list(&self) -> Result<Vec<Vm>, Fault>;
 
-    /// From the most current source that there is. It may be a namesake.
+    /// Reads one VM, from the cloud's most consistent API. It may be another owner's VM of the same name.
     async fn find(&self, order: &Order<'_>, id: Option<&str>) -> Result<Option<Vm>, Fault>;
 
     async fn host_key(&self, order: &Order<'_>, id: &str) -> Result<String, Fault>;
@@ -58,7 +58,7 @@ pub trait Cloud: Sized + Send + Sync + 'static {
     /// Takes the next step in starting or stopping the VM, and succeeds once it is so.
     async fn power(&self, id: &str, on: bool) -> Result<(), Fault>;
 
-    async fn size(&self, _provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Fault> {
+    async fn size(&self, _request: &ProvisionRequest<'_>) -> Result<Option<Size>, Fault> {
         Ok(None)
     }
 
@@ -93,7 +93,7 @@ impl Order<'_> {
         self.retagged(BTreeMap::new(), &self.launch.tags)
     }
 
-    /// What is `present` on the VM, with `wanted` in the place of the user's earlier tags.
+    /// What is `present` on the VM, with `wanted` replacing the user's earlier tags.
     pub fn retagged(&self, mut present: BTreeMap<String, String>, wanted: &[Tag]) -> BTreeMap<String, String> {
         present.retain(|key, _| self.launch.tags.iter().all(|earlier| earlier.key != *key));
         present.extend(wanted.iter().map(|tag| (tag.key.clone(), tag.value.clone())));
@@ -110,20 +110,20 @@ pub struct Vm {
     /// What the cloud controller manager expects its Node to be called.
     pub node_name: Option<String>,
     pub aliases: Vec<String>,
-    /// A spot VM might never get its place back.
+    /// False for a spot VM, which might never get capacity to start again.
     pub can_stop: bool,
-    /// Why it will not run again.
+    /// Why it will not run again, if so.
     pub end: Option<StatusMessage>,
-    /// Only a record of it is left.
+    /// It has been terminated, and the cloud only still lists it.
     pub is_gone: bool,
 }
 
 /// The HostedCluster's settings for a cloud, or why it has none.
 pub fn hosted_platform<T: DeserializeOwned>(
-    provisioning: &ProvisionRequest,
+    request: &ProvisionRequest,
     kind: PlatformKind,
 ) -> Result<T, StatusMessage> {
-    let platform = &provisioning.hosted.spec.platform;
+    let platform = &request.hosted.spec.platform;
     let theirs = platform["type"].as_str().unwrap_or("None");
     if theirs != kind.to_string() {
         return Err(Reason::InvalidPlatformConfig.message(format!(
@@ -135,13 +135,13 @@ pub fn hosted_platform<T: DeserializeOwned>(
     })
 }
 
-/// In the order given, and each once.
-pub fn distinct(places: impl IntoIterator<Item = String>) -> Vec<String> {
+/// Drops duplicates, and keeps the order.
+pub fn distinct(names: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
-    places.into_iter().filter(|place| seen.insert(place.clone())).collect()
+    names.into_iter().filter(|name| seen.insert(name.clone())).collect()
 }
 
-/// In the order of their keys. Of two with one key, the later counts.
+/// Sorts tags by key. Of two with one key, the later counts.
 pub fn merged(tags: impl IntoIterator<Item = Tag>) -> Vec<Tag> {
     let by_key: BTreeMap<_, _> = tags.into_iter().map(|tag| (tag.key.clone(), tag)).collect();
     by_key.into_values().collect()

@@ -3,31 +3,43 @@
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
+use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use winpool_api::launch::{Launch, MACHINE_TAG, OWNER_TAG};
 use winpool_api::{WindowsMachine, keys};
 use winpool_model::Reason;
 use winpool_model::facts::{Instance, Login, Tagged};
 use winpool_provider::Error;
+use winpool_runtime::error::{is_kind_missing, unless_gone};
 
-/// A group, a version and a kind.
-pub type Kind = (&'static str, &'static str, &'static str);
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub group: &'static str,
+    pub version: &'static str,
+    pub name: &'static str,
+}
 
-/// The label that holds [`Place::tenant`].
+/// The label that holds [`InfraNamespace::tenant`].
 pub const TENANT_LABEL: &str = "winpool-namespace";
 
 /// The namespace that a machine's objects are in.
-pub struct TargetNamespace {
+pub struct InfraNamespace {
     pub client: Client,
     pub namespace: String,
-    /// The machine's own namespace. Whoever writes a machine chooses all the rest, its mark and its site too.
+    /// The machine's own namespace. Only this proves ownership, since whoever writes a machine chooses its mark and site.
     pub tenant: String,
 }
 
+/// Classifies an API server's error, and adds the remedy.
 pub fn failed(error: kube::Error) -> Error {
+    if is_kind_missing(&error) {
+        let summary = "the API server answers 404 for a whole kind. Check that the platform's CRDs are installed";
+        return Error::unknown(Reason::RequestFailed.message(summary).caused_by(error));
+    }
     let kube::Error::Api(status) = &error else { return Error::unknown(error) };
-    let (said, is_of_namespace) =
-        (&status.message, status.details.as_ref().is_some_and(|about| about.kind == "namespaces"));
+    let said = &status.message;
+    let is_of_namespace = status.details.as_ref().is_some_and(|about| about.kind == "namespaces");
     let (reason, remedy) = match status.code {
         401 => (Reason::CredentialsRejected, "Correct the infrastructure cluster's kubeconfig"),
         403 if said.contains("exceeded quota") => (Reason::QuotaExceeded, "Raise the namespace's ResourceQuota"),
@@ -39,15 +51,21 @@ pub fn failed(error: kube::Error) -> Error {
         429 => (Reason::Throttled, "The API server is throttling requests, so they wait"),
         _ => return Error::unknown(error),
     };
-    Error::from(reason.message(format!("{remedy}. {said}")))
+    reason.message(format!("{remedy}. {said}")).caused_by(error).into()
 }
 
-/// By the code, since the answer for a kind that does not exist has no reason.
-pub fn if_any<T>(answer: kube::Result<T>) -> Result<Option<T>, Error> {
-    match answer {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        other => other.map(Some).map_err(failed),
-    }
+/// `None` only if the API server says that this very object is gone.
+pub async fn get<K: Clone + Debug + DeserializeOwned>(api: Api<K>, name: &str) -> Result<Option<K>, Error> {
+    unless_gone(api.get(name).await, name).map_err(failed)
+}
+
+/// Returns false if the object was gone already.
+pub async fn delete<K: Clone + Debug + DeserializeOwned>(
+    api: Api<K>,
+    name: &str,
+    options: &DeleteParams,
+) -> Result<bool, Error> {
+    Ok(unless_gone(api.delete(name, options).await, name).map_err(failed)?.is_some())
 }
 
 pub fn launch_of(machine: &WindowsMachine) -> Result<&Launch, Error> {
@@ -78,8 +96,14 @@ pub fn tagged(object: &DynamicObject, provider_id: String) -> Tagged {
 
 /// A machine that was named, and given its host key, by its first-boot data.
 pub fn instance(machine: &WindowsMachine, launch: &Launch, provider_id: String, address: String) -> Instance {
-    let (user, secret, host_key) = (launch.user.clone(), launch.key_secret.clone(), launch.host_key.clone());
-    let login = Login { address, port: launch.port, user, secret, host_key, jump: None };
+    let login = Login {
+        address,
+        port: launch.port,
+        user: launch.user.clone(),
+        secret: launch.key_secret.clone(),
+        host_key: launch.host_key.clone(),
+        jump: None,
+    };
     Instance { provider_id, login, node_name: Some(machine.name_any()), publishes_host_key: true, ..Default::default() }
 }
 
@@ -87,19 +111,19 @@ pub fn boot_secret_name(mark: &str) -> String {
     format!("{mark}-first-boot")
 }
 
-impl TargetNamespace {
-    pub fn api(&self, (group, version, kind): Kind) -> Api<DynamicObject> {
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+impl InfraNamespace {
+    pub fn api(&self, kind: Kind) -> Api<DynamicObject> {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(kind.group, kind.version, kind.name));
         Api::namespaced_with(self.client.clone(), &self.namespace, &resource)
     }
 
     /// Whether it was made for the tenant's machine with this mark.
     pub fn is_own(&self, object: &impl ResourceExt, mark: &str) -> bool {
-        has_mark(object, mark) && object.labels().get(TENANT_LABEL).is_none_or(|tenant| *tenant == self.tenant)
+        has_mark(object, mark) && object.labels().get(TENANT_LABEL).is_some_and(|tenant| *tenant == self.tenant)
     }
 
     async fn boot_secret(&self, mark: &str) -> Result<Option<Secret>, Error> {
-        Ok(if_any(self.secrets().get(&boot_secret_name(mark)).await)?.filter(|secret| self.is_own(secret, mark)))
+        Ok(get(self.secrets(), &boot_secret_name(mark)).await?.filter(|secret| self.is_own(secret, mark)))
     }
 
     fn secrets(&self) -> Api<Secret> {
@@ -107,20 +131,21 @@ impl TargetNamespace {
     }
 
     pub async fn check_installed(&self, kind: Kind, product: &str) -> Result<(), Error> {
-        let missing =
-            || Reason::InvalidPlatformConfig.message(format!("The cluster has no kind {}. Install {product}.", kind.2));
-        if_any(self.api(kind).list(&ListParams::default().limit(1)).await)?
-            .map(drop)
-            .ok_or_else(|| Error::from(missing()))
+        match self.api(kind).list(&ListParams::default().limit(1)).await {
+            Err(error) if is_kind_missing(&error) => {
+                let remedy = format!("The cluster has no kind {}. Install {product}.", kind.name);
+                Err(Reason::InvalidPlatformConfig.message(remedy).caused_by(error).into())
+            }
+            other => other.map(drop).map_err(failed),
+        }
     }
 
     pub async fn list(&self, kind: Kind, selector: &str) -> Result<Vec<DynamicObject>, Error> {
-        let listed = if_any(self.api(kind).list(&ListParams::default().labels(selector)).await)?;
-        Ok(listed.map(|listed| listed.items).unwrap_or_default())
+        Ok(self.api(kind).list(&ListParams::default().labels(selector)).await.map_err(failed)?.items)
     }
 
-    /// One that exists stays as it is, since the machine may have booted from it.
-    pub async fn keep_boot_secret(
+    /// A Secret that exists stays as it is, since the machine may have booted from it.
+    pub async fn ensure_boot_secret(
         &self,
         machine: &WindowsMachine,
         entries: BTreeMap<String, String>,
@@ -139,7 +164,11 @@ impl TargetNamespace {
                     format!("Another Secret in {} has the name that it needs. Delete this machine.", self.namespace);
                 self.boot_secret(&machine.mark()).await?.map(drop).ok_or(Error::from(Reason::NameTaken.message(taken)))
             }
-            created => created.map(drop).map_err(failed),
+            Err(error) => Err(failed(error)),
+            Ok(created) => {
+                tracing::info!(namespace = self.namespace, name = created.name_any(), "created the first-boot Secret");
+                Ok(())
+            }
         }
     }
 
@@ -155,6 +184,10 @@ impl TargetNamespace {
 
     pub async fn delete_boot_secret(&self, mark: &str) -> Result<(), Error> {
         let Some(secret) = self.boot_secret(mark).await? else { return Ok(()) };
-        if_any(self.secrets().delete(&secret.name_any(), &DeleteParams::default()).await).map(drop)
+        let name = secret.name_any();
+        if delete(self.secrets(), &name, &DeleteParams::default()).await? {
+            tracing::info!(namespace = self.namespace, name, "deleted the first-boot Secret");
+        }
+        Ok(())
     }
 }

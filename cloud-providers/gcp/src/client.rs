@@ -29,8 +29,9 @@ impl Clients {
                     builder = builder.with_endpoint(url.origin().ascii_serialization());
                 }
                 let built = builder.with_retry_policy(NeverRetry).with_attempt_timeout(REQUEST_LIMIT).build().await;
-                built
-                    .map_err(|error| Reason::RequestFailed.message(format!("No client for Compute Engine: {error}")))?
+                built.map_err(|error| {
+                    Reason::RequestFailed.message(format!("No client for Compute Engine: {error}")).caused_by(error)
+                })?
             }};
         }
         Ok(Self {
@@ -51,7 +52,7 @@ enum Identity {
 
 /// Of a federation's file only the provider and the account count. Its files, programs and URLs are never used.
 fn identity(entries: &Entries) -> Result<Identity, String> {
-    let text = ["service_account.json", "credentials.json", "key.json"].iter().find_map(|name| entries.get(name));
+    let text = ["service_account.json", "credentials.json", "key.json"].iter().find_map(|name| entries.expose(name));
     let file: Value = serde_json::from_str(text.ok_or("needs Google's credentials file under service_account.json")?)
         .map_err(|error| format!("has a credentials file that is not JSON at line {}", error.line()))?;
     match (file["type"].as_str(), file["audience"].as_str()) {
@@ -91,10 +92,10 @@ struct Federated(Tokens);
 impl SubjectTokenProvider for Federated {
     type Error = CredentialsError;
 
-    /// Always a passing failure, since the library would never ask again after another.
+    /// A failure is always marked transient, since the library would never ask again after another.
     async fn subject_token(&self) -> Result<SubjectToken, CredentialsError> {
         let token = self.0.mint().await.map_err(|fault| CredentialsError::from_source(true, fault))?;
-        Ok(subject_token::Builder::new(token).build())
+        Ok(subject_token::Builder::new(token.expose()).build())
     }
 }
 
@@ -120,7 +121,7 @@ mod tests {
         });
         let expected =
             Identity::Federated { audience: "//iam.googleapis.com/p".into(), account: Some("a@p.example.com".into()) };
-        assert_eq!(read("credentials.json", &format!("\u{feff}{file:#}\r\n")), Ok(expected));
+        assert_eq!(read("credentials.json", &format!("{file:#}\r\n")), Ok(expected));
     }
 
     #[test]

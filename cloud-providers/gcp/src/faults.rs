@@ -10,7 +10,7 @@ use winpool_cloud::{Cause, Fault};
 const THROTTLE: Duration = Duration::from_secs(10);
 
 pub fn fault(error: Error) -> Fault {
-    match (error.status(), error.http_status_code()) {
+    let fault = match (error.status(), error.http_status_code()) {
         (Some(status), Some(http)) => {
             let reason = |detail: &StatusDetails| match detail {
                 StatusDetails::ErrorInfo(info) => Some(info.reason.clone()),
@@ -28,7 +28,8 @@ pub fn fault(error: Error) -> Fault {
             }
             other => other,
         },
-    }
+    };
+    fault.caused_by(error)
 }
 
 /// The token service's own words are in the middle of the chain.
@@ -38,7 +39,19 @@ fn whole(error: &dyn std::error::Error) -> String {
     chain.iter().rfind(|text| says_why(text)).or(chain.last()).cloned().unwrap_or_default()
 }
 
-/// `None` only if Compute Engine itself says that there is no such thing.
+/// `None` only for a 404 that names this instance. A project that is missing, or hidden from the credentials, gives a 404
+/// that names the project.
+pub fn unless_gone<T>(answer: Result<T, Error>, instance: &str) -> Result<Option<T>, Fault> {
+    let names_it = |error: &Error| {
+        error.status().is_some_and(|status| status.message.contains(&format!("/instances/{instance}'")))
+    };
+    match answer {
+        Err(error) if !names_it(&error) => Err(fault(error)),
+        other => found(other),
+    }
+}
+
+/// `None` for any 404 of Compute Engine's own. It is for images, operations and guest attributes, whose absence deletes nothing.
 pub fn found<T>(outcome: Result<T, Error>) -> Result<Option<T>, Fault> {
     match outcome {
         Err(error) if error.status().is_some() && error.http_status_code() == Some(404) => Ok(None),
@@ -60,7 +73,7 @@ fn classify(status: i32, codes: &str, message: &str) -> Fault {
     let cause = match status {
         _ if status == 429 || has(&["ratelimitexceeded", "concurrentoperations"]) => return Fault::Throttled(THROTTLE),
         _ if status == 412 || has(&["alreadyexists", "resourcenotready"]) => {
-            return Fault::busy("Waiting for another operation.", 5);
+            return Fault::in_progress("Waiting for another operation.", 5);
         }
         _ if has(&["resourcepoolexhausted", "insufficientcapacity"]) => Cause::Capacity,
         // Not every zone of a region has every machine type.
@@ -69,7 +82,7 @@ fn classify(status: i32, codes: &str, message: &str) -> Fault {
         401 => Cause::Credentials,
         403 => Cause::Permission,
         400 | 404 if message.contains("sourceImage") || message.contains("/images/") => Cause::Image,
-        500.. => return Fault::Unknown(said),
+        500.. => return Fault::unknown(said),
         _ => Cause::Settings,
     };
     cause.fault(said)
@@ -78,6 +91,19 @@ fn classify(status: i32, codes: &str, message: &str) -> Fault {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use google_cloud_gax::error::rpc::Status;
+
+    #[test]
+    fn only_a_404_that_names_the_instance_means_that_it_is_gone() {
+        let is_gone = |error| matches!(unless_gone::<()>(Err(error), "win-a"), Ok(None));
+        let not_found = |resource: &str| {
+            let status = Status::default().set_message(format!("The resource '{resource}' was not found"));
+            Error::service_with_http_metadata(status, Some(404), None)
+        };
+        assert!(is_gone(not_found("projects/p/zones/z/instances/win-a")));
+        assert!(!is_gone(not_found("projects/p")) && !is_gone(not_found("projects/p/zones/z")));
+        assert!(!is_gone(Error::http(404, Default::default(), "<h1>Not Found</h1>".into())));
+    }
 
     #[test]
     fn each_code_has_its_own_remedy_and_only_capacity_moves_on() {
@@ -88,9 +114,9 @@ mod tests {
             (403, "QUOTA_EXCEEDED", "", "QuotaExceeded"),
             (400, "IP_SPACE_EXHAUSTED", "", "QuotaExceeded"),
             (403, "forbidden", "", "PermissionDenied"),
-            (503, "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS", "", "spent InsufficientCapacity"),
-            (400, "invalid", "Machine type with name 'x' does not exist in zone 'z'.", "spent InsufficientCapacity"),
-            (409, "alreadyExists", "", "busy"),
+            (503, "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS", "", "terminal InsufficientCapacity"),
+            (400, "invalid", "Machine type with name 'x' does not exist in zone 'z'.", "terminal InsufficientCapacity"),
+            (409, "alreadyExists", "", "in progress"),
             (401, "authError", "", "CredentialsRejected"),
             (404, "notFound", "The resource 'projects/p/global/images/i' was not found", "ImageUnavailable"),
             (

@@ -7,7 +7,7 @@ mod template;
 
 use async_trait::async_trait;
 use client::Clients;
-use faults::{fault, found};
+use faults::{fault, found, unless_gone};
 use google_cloud_compute_v1::model::instance::Status as State;
 use google_cloud_compute_v1::model::{Instance, InstancesSetLabelsRequest, Operation, operation::Status};
 use jiff::SignedDuration;
@@ -28,8 +28,14 @@ const ATTRIBUTE_SECONDS: u64 = 7;
 pub struct Gce {
     clients: Clients,
     project: String,
-    /// The operation under way on each instance, and its purpose. The instance says enough if a crash loses it.
-    operations: Mutex<HashMap<String, (&'static str, String)>>,
+    /// The operation under way on each instance. If a crash loses it, the instance's own state says enough.
+    operations: Mutex<HashMap<String, Pending>>,
+}
+
+#[derive(Clone)]
+struct Pending {
+    purpose: &'static str,
+    name: String,
 }
 
 fn split(id: &str) -> (&str, &str) {
@@ -43,22 +49,23 @@ fn id_of(order: &Order) -> String {
 impl Gce {
     async fn get(&self, id: &str) -> Result<Option<Instance>, Fault> {
         let (zone, name) = split(id);
-        found(self.clients.instances.get().set_project(&self.project).set_zone(zone).set_instance(name).send().await)
+        let request = self.clients.instances.get().set_project(&self.project).set_zone(zone).set_instance(name);
+        unless_gone(request.send().await, name)
     }
 
-    /// Busy until it is done. Done may mean failed, which is the inner error.
+    /// The outer error is [`Fault::InProgress`] until the operation is done. The inner error is the operation's own failure.
     fn follow(&self, purpose: &'static str, id: &str, operation: Operation) -> Result<Result<(), Fault>, Fault> {
         if operation.status != Some(Status::Done) {
-            self.operations.lock().insert(id.into(), (purpose, operation.name.unwrap_or_default()));
-            return Err(Fault::busy("Waiting for Compute Engine to finish.", POLL_SECONDS));
+            self.operations.lock().insert(id.into(), Pending { purpose, name: operation.name.unwrap_or_default() });
+            return Err(Fault::in_progress("Waiting for Compute Engine to finish.", POLL_SECONDS));
         }
         self.operations.lock().remove(id);
         Ok(faults::of_operation(&operation))
     }
 
     async fn settle(&self, purpose: &'static str, id: &str) -> Result<Result<(), Fault>, Fault> {
-        let known = self.operations.lock().get(id).filter(|(its, _)| *its == purpose).cloned();
-        let Some((_, name)) = known else { return Ok(Ok(())) };
+        let known = self.operations.lock().get(id).filter(|known| known.purpose == purpose).cloned();
+        let Some(Pending { name, .. }) = known else { return Ok(Ok(())) };
         let request =
             self.clients.operations.get().set_project(&self.project).set_zone(split(id).0).set_operation(name);
         let expired = || Operation::new().set_status(Status::Done);
@@ -73,8 +80,8 @@ impl Cloud for Gce {
     const READ_LAG: SignedDuration = SignedDuration::from_secs(30);
     const PUBLISHES_HOST_KEY: bool = true;
 
-    fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
-        template::site(provisioning)
+    fn site(request: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+        template::site(request)
     }
 
     async fn connect(access: &Access) -> Result<Self, StatusMessage> {
@@ -85,16 +92,16 @@ impl Cloud for Gce {
         })
     }
 
-    async fn resolve(&self, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
-        template::resolve(&self.clients, provisioning).await
+    async fn resolve(&self, request: &ProvisionRequest<'_>) -> Result<Template, Fault> {
+        template::resolve(&self.clients, request).await
     }
 
-    /// The name keeps it single within a zone, however long the request's ID is remembered.
+    /// The instance's name prevents a duplicate within a zone, however long the request's ID is remembered.
     async fn launch(&self, order: &Order<'_>) -> Result<String, Fault> {
         let id = id_of(order);
         let ended = |outcome: Result<(), Fault>| match outcome {
-            Err(twin @ Fault::Busy(..)) => Err(twin),
-            other => other.map_err(Fault::for_good),
+            Err(conflict @ Fault::InProgress(..)) => Err(conflict),
+            other => other.map_err(Fault::into_terminal),
         };
         ended(self.settle("launch", &id).await?)?;
         match self.get(&id).await? {
@@ -102,7 +109,7 @@ impl Cloud for Gce {
                 Reason::NameTaken.message(format!("There is another instance {id}. Delete this machine.")),
             )),
             Some(own) if instance::is_created(&own) => Ok(id),
-            Some(_) => Err(Fault::busy("Creating the instance.", POLL_SECONDS)),
+            Some(_) => Err(Fault::in_progress("Creating the instance.", POLL_SECONDS)),
             None => {
                 let request_id = Uuid::new_v5(&Uuid::NAMESPACE_OID, order.idempotency_key().as_bytes());
                 let request =
@@ -139,7 +146,7 @@ impl Cloud for Gce {
         let request =
             request.set_project(&self.project).set_zone(zone).set_instance(name).set_variable_key(HOST_KEY_LABEL);
         let published = found(request.send().await)?.and_then(|attributes| attributes.variable_value);
-        published.ok_or_else(|| Fault::busy("Running the first-boot script.", ATTRIBUTE_SECONDS))
+        published.ok_or_else(|| Fault::in_progress("Running the first-boot script.", ATTRIBUTE_SECONDS))
     }
 
     async fn retag(&self, order: &Order<'_>, id: &str, tags: &[Tag]) -> Result<(), Fault> {
@@ -168,7 +175,7 @@ impl Cloud for Gce {
             (Some(State::Running), false) => {
                 instances.stop().set_project(&self.project).set_zone(zone).set_instance(name).send().await
             }
-            _ => return Err(Fault::busy("Waiting for the instance to start or stop.", POLL_SECONDS)),
+            _ => return Err(Fault::in_progress("Waiting for the instance to start or stop.", POLL_SECONDS)),
         };
         self.follow("power", id, begun.map_err(fault)?)?
     }
@@ -176,7 +183,7 @@ impl Cloud for Gce {
     async fn remove(&self, id: &str) -> Result<(), Fault> {
         self.settle("remove", id).await??;
         let (request, (zone, name)) = (self.clients.instances.delete(), split(id));
-        match found(request.set_project(&self.project).set_zone(zone).set_instance(name).send().await)? {
+        match unless_gone(request.set_project(&self.project).set_zone(zone).set_instance(name).send().await, name)? {
             Some(operation) => self.follow("remove", id, operation)?,
             None => Ok(()),
         }

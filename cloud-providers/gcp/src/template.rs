@@ -35,16 +35,16 @@ struct Hosted {
     resource_labels: Vec<Tag>,
 }
 
-pub fn site(provisioning: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
-    let Hosted { project, region, resource_labels, .. } = hosted_platform(provisioning, PlatformKind::Gcp)?;
-    let own = provisioning.pool.platform.gcp.iter().flat_map(|gcp| gcp.resource_labels.clone().unwrap_or_default());
+pub fn site(request: &ProvisionRequest) -> Result<(Site, Vec<Tag>), StatusMessage> {
+    let Hosted { project, region, resource_labels, .. } = hosted_platform(request, PlatformKind::Gcp)?;
+    let own = request.pool.platform.gcp.iter().flat_map(|gcp| gcp.resource_labels.clone().unwrap_or_default());
     Ok((Site { project, region, ..Default::default() }, merged(resource_labels.into_iter().chain(own))))
 }
 
-pub async fn resolve(clients: &Clients, provisioning: &ProvisionRequest<'_>) -> Result<Template, Fault> {
-    let hosted: Hosted = hosted_platform(provisioning, PlatformKind::Gcp)?;
-    let settings = fixed_settings(&provisioning.pool.platform).gcp.unwrap_or_default();
-    let year = provisioning.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT).year();
+pub async fn resolve(clients: &Clients, request: &ProvisionRequest<'_>) -> Result<Template, Fault> {
+    let hosted: Hosted = hosted_platform(request, PlatformKind::Gcp)?;
+    let settings = fixed_settings(&request.pool.platform).gcp.unwrap_or_default();
+    let year = request.pool.windows_version.unwrap_or(WindowsVersion::DEFAULT).year();
     let wanted = settings
         .image
         .clone()
@@ -55,7 +55,7 @@ pub async fn resolve(clients: &Clients, provisioning: &ProvisionRequest<'_>) -> 
         None => only_subnet(clients, &hosted).await?,
     };
     let given = settings.network_tags.iter().flatten().map(|tag| tag.0.clone());
-    let network_tags = distinct([format!("{}-worker", provisioning.hosted.spec.infra_id)].into_iter().chain(given));
+    let network_tags = distinct([format!("{}-worker", request.hosted.spec.infra_id)].into_iter().chain(given));
     Ok(Template {
         image: image(clients, &hosted.project, &wanted).await?,
         failure_domains: zones(clients, &hosted, &settings).await?,

@@ -1,4 +1,4 @@
-//! What the statuses of a VirtualMachine, its instance and its DataVolume come to. No I/O.
+//! Interprets the statuses of a VirtualMachine, its instance and its DataVolume. No I/O.
 
 use crate::manifest::MAIN_INTERFACE;
 use serde_json::Value;
@@ -20,16 +20,16 @@ pub fn addresses(instance: &Value) -> Vec<String> {
         .collect()
 }
 
-/// The guest tells its addresses itself, and they decide where SSH goes and what its certificate may hold. So once some
+/// The guest reports its addresses itself, and they decide where SSH goes and what its certificate may hold. So once some
 /// are recorded, it may add only what a new vSwitch brings: IPv6 addresses that are link-local, or in a /64 that it had.
-pub fn believed(recorded: &[String], told: &[String]) -> Vec<String> {
+pub fn trusted(recorded: &[String], reported: &[String]) -> Vec<String> {
     let network = |text: &String| text.parse::<Ipv6Addr>().ok().map(|address| address.to_bits() >> 64);
-    let is_believed = |text: &&String| match text.parse() {
+    let is_trusted = |text: &&String| match text.parse() {
         Ok(_) if recorded.is_empty() => true,
         Ok(IpAddr::V6(new)) => new.is_unicast_link_local() || recorded.iter().any(|own| network(own) == network(text)),
         _ => false,
     };
-    let added = told.iter().filter(|text| !recorded.contains(text)).filter(is_believed);
+    let added = reported.iter().filter(|text| !recorded.contains(text)).filter(is_trusted);
     recorded.iter().chain(added).take(MAX_ADDRESSES).cloned().collect()
 }
 
@@ -104,20 +104,20 @@ mod tests {
         ] {
             let vm =
                 json!({"spec": {"runStrategy": "Always"}, "status": {"printableStatus": state, "conditions": own}});
-            let note = obstacle("a", &vm, &json!({"status": {"conditions": of_volume}}));
-            assert_eq!((note.reason, note.message.ends_with("Said.")), (reason, reason.needs_attention()), "{note}");
+            let why = obstacle("a", &vm, &json!({"status": {"conditions": of_volume}}));
+            assert_eq!((why.reason, why.message.ends_with("Said.")), (reason, reason.needs_attention()), "{why}");
         }
     }
 
     #[test]
     fn a_guest_that_has_joined_cannot_tell_its_way_to_another_address() {
         let list = |words: &str| words.split(' ').map(String::from).collect::<Vec<_>>();
-        let recorded = believed(&[], &list("192.0.2.7 api.example.com 2001:db8:1::7"));
+        let recorded = trusted(&[], &list("192.0.2.7 api.example.com 2001:db8:1::7"));
         assert_eq!(recorded, list("192.0.2.7 2001:db8:1::7"));
-        let told = list("192.0.2.1 192.0.2.7 ::ffff:192.0.2.1 2001:db8:2::1 2001:db8:1::8 fe80::8");
-        assert_eq!(believed(&recorded, &told), list("192.0.2.7 2001:db8:1::7 2001:db8:1::8 fe80::8"));
+        let reported = list("192.0.2.1 192.0.2.7 ::ffff:192.0.2.1 2001:db8:2::1 2001:db8:1::8 fe80::8");
+        assert_eq!(trusted(&recorded, &reported), list("192.0.2.7 2001:db8:1::7 2001:db8:1::8 fe80::8"));
         let flood: Vec<_> = (0..999).map(|number| format!("fe80::{number}")).collect();
-        assert_eq!(believed(&recorded, &flood).len(), MAX_ADDRESSES);
+        assert_eq!(trusted(&recorded, &flood).len(), MAX_ADDRESSES);
     }
 
     #[test]

@@ -108,14 +108,14 @@ pub fn error(host: &DynamicObject) -> Option<String> {
 pub fn unprovisioned(host: &DynamicObject) -> Option<StatusMessage> {
     let has_failed = host.data["status"]["provisioningFailCount"].as_u64().is_some_and(|count| count > 0);
     let cause = error(host).or(has_failed.then(|| "Its Events say why.".into()));
-    let note = match cause {
+    let why = match cause {
         None => Reason::Provisioning.message(format!("Writing the image to {}, which is {}.", title(host), state(host))),
         Some(cause) => Reason::ProvisioningFailed.message(format!(
             "The image could not be written to {}. Check its url and checksum, or delete this machine to try another host. {cause}",
             title(host)
         )),
     };
-    (state(host) != "provisioned").then_some(note)
+    (state(host) != "provisioned").then_some(why)
 }
 
 /// Why it no longer runs what was written to it. A status that a restore has dropped is no such sign.
@@ -180,7 +180,7 @@ mod tests {
 
     #[test]
     fn a_failure_still_shows_while_the_operator_tries_again() {
-        let reason = |status| unprovisioned(&host(json!({"status": status}))).map(|note| note.reason);
+        let reason = |status| unprovisioned(&host(json!({"status": status}))).map(|why| why.reason);
         assert_eq!(reason(json!({"provisioningFailCount": 0})), Some(Reason::Provisioning));
         assert_eq!(reason(json!({"provisioningFailCount": 1})), Some(Reason::ProvisioningFailed));
         assert_eq!(reason(json!({"errorType": "provisioning error"})), Some(Reason::ProvisioningFailed));

@@ -17,13 +17,13 @@ use winpool_api::launch::{MACHINE_TAG, OWNER_TAG, Site, Template};
 use winpool_api::platform::{Tag, metal3};
 use winpool_api::pool::PoolSpec;
 use winpool_api::state::Leftovers;
-use winpool_cloud::objects::{self, Kind, TENANT_LABEL, TargetNamespace, failed, has_mark, if_any, launch_of};
+use winpool_cloud::objects::{self, InfraNamespace, Kind, TENANT_LABEL, failed, has_mark, launch_of};
 use winpool_model::facts::{Instance, PowerChange, PowerSwitch, Size, Tagged};
 use winpool_model::launch::LaunchExt;
 use winpool_model::{Reason, StatusMessage};
 use winpool_provider::{Error, Provider, ProviderReader, ProvisionRequest};
 
-const HOST: Kind = ("metal3.io", "v1alpha1", "BareMetalHost");
+const HOST: Kind = Kind { group: "metal3.io", version: "v1alpha1", name: "BareMetalHost" };
 
 pub struct Metal3 {
     client: Client,
@@ -54,42 +54,49 @@ fn provider_id(host: &DynamicObject) -> String {
 }
 
 /// Labels outlive a claim that a person has taken away, so the consumer must agree.
-fn is_ours(target: &TargetNamespace, host: &DynamicObject) -> bool {
+fn is_ours(infra: &InfraNamespace, host: &DynamicObject) -> bool {
     let consumer = &host.data["spec"]["consumerRef"];
-    consumer["kind"] == "WindowsMachine" && consumer["namespace"] == target.tenant
+    consumer["kind"] == "WindowsMachine" && consumer["namespace"] == infra.tenant
 }
 
-/// It fails if anyone has changed the host since it was read.
-async fn write(target: &TargetNamespace, host: &DynamicObject, mut change: Value) -> Result<DynamicObject, Error> {
+/// Patches the host and logs `done`. It fails if anyone has changed the host since it was read.
+async fn write(
+    infra: &InfraNamespace,
+    host: &DynamicObject,
+    mut change: Value,
+    done: &str,
+) -> Result<DynamicObject, Error> {
     change["metadata"]["resourceVersion"] = json!(host.resource_version());
     let strictly = PatchParams::default().validation_strict();
-    target.api(HOST).patch(&host.name_any(), &strictly, &Patch::Merge(change)).await.map_err(failed)
+    let name = host.name_any();
+    let written = infra.api(HOST).patch(&name, &strictly, &Patch::Merge(change)).await.map_err(failed)?;
+    tracing::info!(namespace = infra.namespace, name, "{done}");
+    Ok(written)
 }
 
-async fn held(target: &TargetNamespace, mark: &str) -> Result<Option<DynamicObject>, Error> {
-    Ok(target.list(HOST, &format!("{MACHINE_TAG}={mark}")).await?.into_iter().find(|host| is_ours(target, host)))
+async fn claimed_host(infra: &InfraNamespace, mark: &str) -> Result<Option<DynamicObject>, Error> {
+    Ok(infra.list(HOST, &format!("{MACHINE_TAG}={mark}")).await?.into_iter().find(|host| is_ours(infra, host)))
 }
 
 /// The claim stays until the disk has been cleaned, so that nobody takes a host that is still a node.
-async fn release(target: &TargetNamespace, mark: &str) -> Result<(), Error> {
-    let Some(mut host) = held(target, mark).await? else { return target.delete_boot_secret(mark).await };
+async fn release(infra: &InfraNamespace, mark: &str) -> Result<(), Error> {
+    let Some(mut host) = claimed_host(infra, mark).await? else { return infra.delete_boot_secret(mark).await };
     if !host.data["spec"]["image"].is_null() {
         let stays_on = host.data["spec"]["disablePowerOff"] == true;
         let erase = json!({"spec": {"image": null, "userData": null, "metaData": null, "online": stays_on}});
-        host = write(target, &host, erase).await?;
+        host = write(infra, &host, erase, "began to clean the BareMetalHost").await?;
     }
     if !host::is_available(&host) && host.metadata.deletion_timestamp.is_none() {
         let title = host::title(&host);
         return Err(Error::from(match host::error(&host) {
-            Some(cause) => {
-                Reason::ProvisioningFailed.message(format!("{title} is not clean yet. Mend it, or delete it. {cause}"))
-            }
+            Some(cause) => Reason::ProvisioningFailed
+                .message(format!("{title} is not clean yet. Repair it, or delete it. {cause}")),
             None => Reason::Cleaning.message(format!("Waiting for {title} to be cleaned.")),
         }));
     }
-    target.delete_boot_secret(mark).await?;
+    infra.delete_boot_secret(mark).await?;
     let unclaim = json!({"metadata": {"labels": {OWNER_TAG: null, MACHINE_TAG: null, TENANT_LABEL: null}}, "spec": {"consumerRef": null}});
-    write(target, &host, unclaim).await.map(drop)
+    write(infra, &host, unclaim, "released the BareMetalHost").await.map(drop)
 }
 
 impl Metal3 {
@@ -97,26 +104,26 @@ impl Metal3 {
         Self { client, claiming: Mutex::default() }
     }
 
-    fn target(&self, tenant: &str, site: &Site) -> TargetNamespace {
-        TargetNamespace { client: self.client.clone(), namespace: site.namespace.clone(), tenant: tenant.into() }
+    fn infra(&self, tenant: &str, site: &Site) -> InfraNamespace {
+        InfraNamespace { client: self.client.clone(), namespace: site.namespace.clone(), tenant: tenant.into() }
     }
 
-    fn place_of(&self, machine: &WindowsMachine) -> Result<TargetNamespace, Error> {
-        Ok(self.target(&machine.namespace().unwrap_or_default(), &launch_of(machine)?.site))
+    fn infra_of(&self, machine: &WindowsMachine) -> Result<InfraNamespace, Error> {
+        Ok(self.infra(&machine.namespace().unwrap_or_default(), &launch_of(machine)?.site))
     }
 
     async fn claim(
         &self,
-        target: &TargetNamespace,
+        infra: &InfraNamespace,
         machine: &WindowsMachine,
         pool: &PoolSpec,
     ) -> Result<DynamicObject, Error> {
         let (launch, namespace) = (launch_of(machine)?, machine.namespace().unwrap_or_default());
         let selector = selector(pool)?;
         let _claiming = self.claiming.lock().await;
-        let hosts = target.list(HOST, "").await?;
+        let hosts = infra.list(HOST, "").await?;
         // A request whose answer was lost may have arrived since the last look.
-        if let Some(host) = hosts.iter().find(|host| is_ours(target, host) && has_mark(*host, &machine.mark())) {
+        if let Some(host) = hosts.iter().find(|host| is_ours(infra, host) && has_mark(*host, &machine.mark())) {
             return Ok(host.clone());
         }
         let host = host::choose(&hosts, &selector, &namespace)?;
@@ -125,29 +132,28 @@ impl Metal3 {
             // cloudbase-init reads only this key, and the operator sets only others.
             ("metaData".into(), json!({"hostname": machine.name_any()}).to_string()),
         ];
-        target.keep_boot_secret(machine, entries.into()).await?;
-        let secret = json!({"name": objects::boot_secret_name(&machine.mark()), "namespace": target.namespace});
+        infra.ensure_boot_secret(machine, entries.into()).await?;
+        let secret = json!({"name": objects::boot_secret_name(&machine.mark()), "namespace": infra.namespace});
         let consumer = json!({"apiVersion": "winpool.io/v1alpha1", "kind": "WindowsMachine", "namespace": namespace, "name": machine.name_any()});
         let claim = json!({
             "metadata": {"labels": objects::labels(machine, launch), "annotations": {CLAIMED_AT: format!("{:.0}", Timestamp::now())}},
             "spec": {"consumerRef": consumer, "online": true, "image": launch.parameters::<Parameters>()?.image, "userData": secret, "metaData": secret},
         });
-        write(target, host, claim).await
+        write(infra, host, claim, "claimed the BareMetalHost").await
     }
 }
 
-fn site_of(provisioning: &ProvisionRequest) -> Result<Site, StatusMessage> {
-    let namespace =
-        settings(provisioning.pool)?.host_namespace.as_ref().map_or(provisioning.namespace, |given| &given.0);
+fn site_of(request: &ProvisionRequest) -> Result<Site, StatusMessage> {
+    let namespace = settings(request.pool)?.host_namespace.as_ref().map_or(request.namespace, |given| &given.0);
     Ok(Site { namespace: namespace.into(), ..Default::default() })
 }
 
 #[async_trait]
 impl ProviderReader for Metal3 {
     async fn get(&self, machine: &WindowsMachine, id: &str) -> Result<Option<Instance>, Error> {
-        let (launch, target) = (launch_of(machine)?, self.place_of(machine)?);
-        let found = if_any(target.api(HOST).get(id).await)?;
-        let Some(host) = found.filter(|host| is_ours(&target, host) && has_mark(host, &machine.mark())) else {
+        let (launch, infra) = (launch_of(machine)?, self.infra_of(machine)?);
+        let found = objects::get(infra.api(HOST), id).await?;
+        let Some(host) = found.filter(|host| is_ours(&infra, host) && has_mark(host, &machine.mark())) else {
             return Ok(None);
         };
         let recorded = || Some(machine.spec.node.as_ref()?.address.clone());
@@ -166,24 +172,24 @@ impl ProviderReader for Metal3 {
         }))
     }
 
-    async fn size(&self, provisioning: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
-        let target = self.target(provisioning.namespace, &site_of(provisioning)?);
-        let (hosts, selector) = (target.list(HOST, "").await?, selector(provisioning.pool)?);
+    async fn size(&self, request: &ProvisionRequest<'_>) -> Result<Option<Size>, Error> {
+        let infra = self.infra(request.namespace, &site_of(request)?);
+        let (hosts, selector) = (infra.list(HOST, "").await?, selector(request.pool)?);
         // With none free, the next is a spare.
-        let claimed = || hosts.iter().find(|host| is_ours(&target, host) && selector.matches(host.labels()));
-        Ok(host::choose(&hosts, &selector, provisioning.namespace).ok().or_else(claimed).and_then(host::size))
+        let claimed = || hosts.iter().find(|host| is_ours(&infra, host) && selector.matches(host.labels()));
+        Ok(host::choose(&hosts, &selector, request.namespace).ok().or_else(claimed).and_then(host::size))
     }
 
-    fn site(&self, provisioning: &ProvisionRequest) -> Result<Option<(Site, Vec<Tag>)>, StatusMessage> {
-        Ok(Some((site_of(provisioning)?, vec![])))
+    fn site(&self, request: &ProvisionRequest) -> Result<Option<(Site, Vec<Tag>)>, StatusMessage> {
+        Ok(Some((site_of(request)?, vec![])))
     }
 
-    async fn resolve(&self, provisioning: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
-        self.target(provisioning.namespace, site).check_installed(HOST, "Metal3's Bare Metal Operator").await?;
-        let given = &settings(provisioning.pool)?.image;
+    async fn resolve(&self, request: &ProvisionRequest<'_>, site: &Site) -> Result<Template, Error> {
+        self.infra(request.namespace, site).check_installed(HOST, "Metal3's Bare Metal Operator").await?;
+        let given = &settings(request.pool)?.image;
         // Without a type, the operator would take it for MD5.
         let (checksum, kind) = (given.checksum.0.to_lowercase(), format!("sha{}", given.checksum.0.len() * 4));
-        let networks = provisioning.hosted.spec.networking.machine_network.iter();
+        let networks = request.hosted.spec.networking.machine_network.iter();
         let parameters = Parameters {
             image: json!({"url": given.url, "checksum": checksum, "checksumType": kind, "format": given.format}),
             machine_networks: networks.filter_map(|entry| entry.cidr.parse().ok()).collect(),
@@ -197,8 +203,8 @@ impl ProviderReader for Metal3 {
             created: host.annotations().get(CLAIMED_AT).and_then(|at| at.parse().ok()),
             ..objects::tagged(host, provider_id(host))
         };
-        let target = self.target(namespace, site);
-        Ok(target.list(HOST, OWNER_TAG).await?.iter().filter(|host| is_ours(&target, host)).map(claimed).collect())
+        let infra = self.infra(namespace, site);
+        Ok(infra.list(HOST, OWNER_TAG).await?.iter().filter(|host| is_ours(&infra, host)).map(claimed).collect())
     }
 }
 
@@ -206,30 +212,31 @@ impl ProviderReader for Metal3 {
 impl Provider for Metal3 {
     /// It succeeds only once the image is written, so that writing does not count against the join's time.
     async fn create(&self, machine: &WindowsMachine, pool: &PoolSpec) -> Result<String, Error> {
-        let target = self.place_of(machine)?;
-        let host = match held(&target, &machine.mark()).await? {
+        let infra = self.infra_of(machine)?;
+        let host = match claimed_host(&infra, &machine.mark()).await? {
             Some(host) => host,
-            None => self.claim(&target, machine, pool).await?,
+            None => self.claim(&infra, machine, pool).await?,
         };
         if host.data["spec"]["image"].is_null() || host.metadata.deletion_timestamp.is_some() {
-            release(&target, &machine.mark()).await?;
+            release(&infra, &machine.mark()).await?;
             return Err(Error::Terminal(Reason::HostLost.message(format!("{} was taken away.", host::title(&host)))));
         }
-        host::unprovisioned(&host).map_or(Ok(host.name_any()), |note| Err(Error::from(note)))
+        host::unprovisioned(&host).map_or(Ok(host.name_any()), |why| Err(Error::from(why)))
     }
 
     async fn delete(&self, machine: &WindowsMachine, _: Option<&Leftovers>) -> Result<(), Error> {
-        let Ok(target) = self.place_of(machine) else { return Ok(()) };
-        release(&target, &machine.mark()).await
+        let Ok(infra) = self.infra_of(machine) else { return Ok(()) };
+        release(&infra, &machine.mark()).await
     }
 
     async fn power(&self, machine: &WindowsMachine, change: PowerChange) -> Result<(), Error> {
-        let (target, on) = (self.place_of(machine)?, change != PowerChange::Off);
-        let host = held(&target, &machine.mark())
+        let infra = self.infra_of(machine)?;
+        let on = change != PowerChange::Off;
+        let host = claimed_host(&infra, &machine.mark())
             .await?
             .ok_or_else(|| Reason::HostLost.message("Its BareMetalHost is gone."))?;
         if host.data["spec"]["online"] != on {
-            write(&target, &host, json!({"spec": {"online": on}})).await?;
+            write(&infra, &host, json!({"spec": {"online": on}}), "began to switch the BareMetalHost's power").await?;
         } else if host.data["status"]["poweredOn"] == on {
             return Ok(());
         }
@@ -243,11 +250,11 @@ impl Provider for Metal3 {
     }
 
     async fn host_key(&self, machine: &WindowsMachine) -> Result<String, Error> {
-        self.place_of(machine)?.host_key(machine).await
+        self.infra_of(machine)?.host_key(machine).await
     }
 
     async fn discard(&self, namespace: &str, site: &Site, vm: &Tagged) -> Result<(), Error> {
-        match release(&self.target(namespace, site), &vm.mark).await {
+        match release(&self.infra(namespace, site), &vm.mark).await {
             Err(Error::InProgress(_)) => Ok(()),
             other => other,
         }

@@ -107,15 +107,3 @@ pub enum Day {
     Saturday,
     Sunday,
 }
-
-/// In thousandths, of a quantity as the API server writes it.
-pub fn amount(text: &str) -> i64 {
-    let (digits, unit) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    let power = |letters: &str| unit.chars().next().and_then(|letter| letters.find(letter)).map(|index| index as i32);
-    let scale = if unit.ends_with('i') {
-        power(" KMGTPE").map(|power| 1024_f64.powi(power))
-    } else {
-        power("num kMGTPE").map(|power| 1000_f64.powi(power - 3))
-    };
-    (digits.parse::<f64>().unwrap_or_default() * scale.unwrap_or(1.0) * 1000.0).round() as i64
-}

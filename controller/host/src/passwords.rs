@@ -32,9 +32,9 @@ impl Passwords {
         }
         SshConnection::attempt(target, jump).await.map_err(|failure| {
             if failure.is_credential_refused || failure.is_password_in_doubt {
-                self.refusals.lock().insert(login, Refusal { at: Instant::now(), why: failure.note.clone() });
+                self.refusals.lock().insert(login, Refusal { at: Instant::now(), why: failure.why.clone() });
             }
-            failure.note
+            failure.why
         })
     }
 }

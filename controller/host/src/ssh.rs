@@ -178,7 +178,7 @@ impl SshTransport {
 async fn open_jump_host(target: &Target) -> Result<SshConnection, StatusMessage> {
     SshConnection::attempt(target, None).await.map_err(|failure| {
         if !failure.is_credential_refused {
-            return Reason::JumpHostFailed.message(format!("The jump host: {}", failure.note));
+            return Reason::JumpHostFailed.message(format!("The jump host: {}", failure.why));
         }
         Reason::JumpHostFailed.message(format!(
             "The jump host refused the key in its credentialsSecret. Add its public half to {}'s authorized_keys, and check \

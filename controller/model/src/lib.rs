@@ -17,9 +17,13 @@ pub mod platform;
 pub mod pool;
 pub mod programs;
 mod provider_error;
+pub mod quantity;
 pub mod record;
 pub mod registries;
 pub mod release;
+mod secret;
+pub mod text;
 
 pub use condition::{Reason, StatusMessage};
 pub use provider_error::ProviderError;
+pub use secret::SecretText;

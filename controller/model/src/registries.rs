@@ -1,5 +1,6 @@
 //! A cluster's settings that its nodes follow, and that releases are fetched with.
 
+use crate::SecretText;
 use std::collections::BTreeMap;
 use winpool_api::settings::{ContentSource, Repository};
 
@@ -15,7 +16,7 @@ pub fn plain_proxy(url: &str) -> Option<&str> {
     (scheme.eq_ignore_ascii_case("http") && is_plain_host(server)).then_some(server)
 }
 
-/// What the references of a cluster's spec came to.
+/// The CAs, mirrors and logins that a cluster's spec refers to.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Registries {
     /// PEM, one each.
@@ -25,14 +26,8 @@ pub struct Registries {
 }
 
 /// USER:PASSWORD in base64, by registry or repository.
-#[derive(Clone, Default, PartialEq)]
-pub struct Logins(pub BTreeMap<String, String>);
-
-impl std::fmt::Debug for Logins {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.0.keys()).finish()
-    }
-}
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Logins(pub BTreeMap<String, SecretText>);
 
 /// What follows `prefix` in `repository`, if it ends at a whole name.
 fn below<'a>(repository: &'a str, prefix: &str) -> Option<&'a str> {
@@ -40,9 +35,9 @@ fn below<'a>(repository: &'a str, prefix: &str) -> Option<&'a str> {
 }
 
 impl Logins {
-    /// The most exact one.
-    pub fn of(&self, repository: &str) -> Option<&str> {
-        self.0.iter().rfind(|(scope, _)| below(repository, scope).is_some()).map(|(_, login)| login.as_str())
+    /// The login with the longest scope that covers the repository.
+    pub fn of(&self, repository: &str) -> Option<&SecretText> {
+        self.0.iter().rfind(|(scope, _)| below(repository, scope).is_some()).map(|(_, login)| login)
     }
 }
 
@@ -134,9 +129,10 @@ mod tests {
             [("a.io", "wide"), ("a.io/team", "narrow")].map(|(scope, login)| (scope.into(), login.into())).into(),
         );
         assert_eq!(
-            ["a.io/team/x", "a.io/teams", "a.io.example/team"].map(|image| logins.of(image)),
+            ["a.io/team/x", "a.io/teams", "a.io.example/team"].map(|image| logins.of(image).map(SecretText::expose)),
             [Some("narrow"), Some("wide"), None]
         );
+        assert!(!format!("{logins:?}").contains("narrow"));
         let mirrors = vec![ContentSource {
             source: Repository("a.io/team".into()),
             mirrors: vec![Repository("m.io/copy/".into())],

@@ -14,44 +14,73 @@ const FORBIDDEN: &str = "it leads to a link-local or metadata address";
 /// For manifests, checksums, tokens and Redfish.
 const MAX_TEXT_BYTES: usize = 4 << 20;
 
-/// Its errors are causes in plain words, and never hold a URL, whose query may be a credential.
 pub struct Client(reqwest::Client);
 
-pub fn cause(error: reqwest::Error) -> String {
-    fn innermost(error: &dyn std::error::Error) -> String {
-        error.source().map_or_else(|| error.to_string(), innermost)
+/// Why a request failed. Neither its message nor its source holds a URL, whose query may be a credential.
+#[derive(Debug, thiserror::Error)]
+#[error("{summary}")]
+pub struct Error {
+    /// A clause in plain words, for a condition's message.
+    summary: String,
+    source: Option<Box<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    pub fn new(summary: impl Into<String>, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { summary: summary.into(), source: Some(Box::new(source)) }
     }
-    innermost(&error.without_url())
+}
+
+impl From<reqwest::Error> for Error {
+    fn from(error: reqwest::Error) -> Self {
+        fn innermost(error: &dyn std::error::Error) -> String {
+            error.source().map_or_else(|| error.to_string(), innermost)
+        }
+        let error = error.without_url();
+        Self::new(innermost(&error), error)
+    }
+}
+
+impl From<String> for Error {
+    fn from(summary: String) -> Self {
+        Self { summary, source: None }
+    }
+}
+
+impl From<&str> for Error {
+    fn from(summary: &str) -> Self {
+        summary.to_string().into()
+    }
 }
 
 impl Client {
-    pub fn new(trusted_cas: &[String]) -> Result<Self, String> {
-        let trusted = Certificate::from_pem_bundle(trusted_cas.concat().as_bytes()).map_err(cause)?;
-        builder().tls_certs_merge(trusted).build().map(Self).map_err(cause)
+    pub fn new(trusted_cas: &[String]) -> Result<Self, Error> {
+        let trusted = Certificate::from_pem_bundle(trusted_cas.concat().as_bytes())?;
+        Ok(Self(builder().tls_certs_merge(trusted).build()?))
     }
 
     /// Only where the user has asked for it.
-    pub fn trusting_any_certificate() -> Result<Self, String> {
-        builder().tls_danger_accept_invalid_certs(true).build().map(Self).map_err(cause)
+    pub fn trusting_any_certificate() -> Result<Self, Error> {
+        Ok(Self(builder().tls_danger_accept_invalid_certs(true).build()?))
     }
 
-    pub fn request(&self, url: &str) -> Result<RequestBuilder, String> {
+    pub fn request(&self, url: &str) -> Result<RequestBuilder, Error> {
         self.request_with(Method::GET, url)
     }
 
-    pub fn request_with(&self, method: Method, url: &str) -> Result<RequestBuilder, String> {
-        let url = Url::parse(url).map_err(|error| error.to_string())?;
+    pub fn request_with(&self, method: Method, url: &str) -> Result<RequestBuilder, Error> {
+        let url = Url::parse(url).map_err(|error| Error::new(error.to_string(), error))?;
         if names_forbidden_address(&url) { Err(FORBIDDEN.into()) } else { Ok(self.0.request(method, url)) }
     }
 
-    pub async fn get(&self, url: &str) -> Result<Response, String> {
-        self.request(url)?.send().await.and_then(Response::error_for_status).map_err(cause)
+    pub async fn get(&self, url: &str) -> Result<Response, Error> {
+        Ok(self.request(url)?.send().await?.error_for_status()?)
     }
 }
 
-pub async fn bytes(mut response: Response) -> Result<Vec<u8>, String> {
+pub async fn bytes(mut response: Response) -> Result<Vec<u8>, Error> {
     let mut all = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(cause)? {
+    while let Some(chunk) = response.chunk().await? {
         all.extend(chunk);
         if all.len() > MAX_TEXT_BYTES {
             return Err("its answer is larger than 4 MiB".into());

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use std::time::Duration;
 use url::{Host, Url};
 use winpool_model::address::is_forbidden;
+use winpool_model::text;
 
 const NAMESPACE: &str = "{namespace}";
 const MAX_BYTES: usize = 256 << 10;
@@ -19,7 +20,7 @@ pub enum HostedApi {
     Service,
     /// The endpoint that the cluster's users have.
     External,
-    /// Another way to that Service, such as a forwarded port.
+    /// Another URL for that Service, such as a forwarded port.
     Template(String),
 }
 
@@ -54,14 +55,16 @@ impl HostedApi {
             Self::External => {}
             Self::Service => cluster.server = Some(format!("https://{service}:{}", given.port().unwrap_or(443))),
             Self::Template(template) => {
-                (cluster.server, cluster.tls_server_name) =
-                    (Some(template.replace(NAMESPACE, namespace)), Some(service));
+                cluster.server = Some(template.replace(NAMESPACE, namespace));
+                cluster.tls_server_name = Some(service);
             }
         }
         cluster.proxy_url = None;
         let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
         let mut config = config.map_err(|_| "lacks a usable user or CA")?;
-        config.proxy_url.take_if(|_| *self != Self::External);
+        if *self != Self::External {
+            config.proxy_url = None;
+        }
         config.connect_timeout = Some(CONNECT_LIMIT);
         // A refused eviction is an answer, and not to be retried inside the client.
         config.default_retry = false;
@@ -88,8 +91,8 @@ fn parse(bytes: &[u8]) -> Result<Kubeconfig, &'static str> {
     if bytes.len() > MAX_BYTES {
         return Err("is larger than 256 KiB");
     }
-    let kubeconfig =
-        str::from_utf8(bytes).ok().and_then(|text| Kubeconfig::from_yaml(text).ok()).ok_or("cannot be parsed")?;
+    let text = text::decode(bytes).exact().map_err(|_| "is neither UTF-8 nor UTF-16 with a byte order mark")?;
+    let kubeconfig = Kubeconfig::from_yaml(&text).map_err(|_| "cannot be parsed")?;
     let users = || kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref());
     let clusters = || kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
     if users().any(|user| user.exec.is_some() || user.auth_provider.is_some()) {
@@ -154,6 +157,13 @@ mod tests {
             assert_eq!((config.cluster_url.to_string().as_str(), config.tls_server_name.as_deref()), (url, tls_name));
         }
         assert!("http://example.com".parse::<HostedApi>().is_err());
+    }
+
+    #[test]
+    fn a_kubeconfig_that_windows_powershell_saved_is_read() {
+        let plain = kubeconfig(json!({"server": "https://a", "certificate-authority-data": "UEVN"}), json!({}));
+        let utf16: Vec<_> = [0xff, 0xfe].into_iter().chain(plain.iter().flat_map(|byte| [*byte, 0])).collect();
+        assert_eq!(endpoint(&utf16), Ok(("https://a".into(), "PEM".into())));
     }
 
     #[test]

@@ -85,7 +85,7 @@ impl Sources {
 
     async fn domain_account(&self, name: &str) -> Result<Entries, StatusMessage> {
         let secret = self.secret(name).await?;
-        ["username", "password"].into_iter().map(|key| Ok((key.into(), secret.line(key)?.into()))).collect()
+        ["username", "password"].into_iter().map(|key| Ok((key.into(), secret.line(key)?))).collect()
     }
 
     pub async fn node_secrets(&self, node: &Node) -> NodeSecrets {

@@ -1,4 +1,4 @@
-//! What the Secrets and ConfigMaps that users name come to. No error quotes their content.
+//! Parses the Secrets and ConfigMaps that users name. No error quotes their content.
 
 pub mod kubelet;
 
@@ -7,11 +7,11 @@ use serde_json::Value;
 use std::collections::BTreeMap;
 use winpool_api::node::Node;
 use winpool_model::registries::Logins;
-use winpool_model::{Reason, StatusMessage};
+use winpool_model::{Reason, StatusMessage, text};
 use x509_parser::pem::Pem;
 
 const PEM_LINE: usize = 64;
-/// Windows takes no longer one.
+/// Windows' limit for an environment variable.
 pub(crate) const MAX_VARIABLE_BYTES: usize = 32_766;
 const MAX_KUBELET_DEPTH: usize = 16;
 const MAX_KUBELET_BYTES: usize = 64 << 10;
@@ -29,22 +29,22 @@ impl Source {
         reason.message(format!("The {} {} {fault}.", self.kind, self.name))
     }
 
-    pub fn text(&self, key: &str) -> Result<&str, StatusMessage> {
+    pub fn text(&self, key: &str) -> Result<String, StatusMessage> {
         let bytes = self.entries.get(key).ok_or_else(|| self.invalid(&format!("has no entry {key}. Add it")))?;
-        let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-        let text =
-            text.ok_or_else(|| self.invalid(&format!("has no UTF-8 text in {key}. Save it as UTF-8, not UTF-16")))?;
-        Ok(text.trim_start_matches('\u{feff}'))
+        text::decode(bytes).exact().map_err(|error| self.invalid(&format!("has an entry {key} that {error}")))
     }
 
     /// `kubectl create --from-file` names an entry after its file, so an only entry will do.
-    pub fn file(&self, usual_key: &str) -> Result<&str, StatusMessage> {
-        self.text(self.entries.keys().next().filter(|_| self.entries.len() == 1).map_or(usual_key, String::as_str))
+    pub fn file(&self, usual_key: &str) -> Result<String, StatusMessage> {
+        match self.entries.keys().next() {
+            Some(only_key) if self.entries.len() == 1 => self.text(only_key),
+            _ => self.text(usual_key),
+        }
     }
 
     /// Without the line break that editors and `echo` add.
-    pub fn line(&self, key: &str) -> Result<&str, StatusMessage> {
-        Ok(self.text(key)?.trim_end_matches(['\r', '\n']))
+    pub fn line(&self, key: &str) -> Result<String, StatusMessage> {
+        Ok(self.text(key)?.trim_end_matches(['\r', '\n']).into())
     }
 
     pub fn script(&self, key: Option<&str>) -> Result<String, StatusMessage> {
@@ -56,7 +56,7 @@ impl Source {
         Ok(text?.replace("\r\n", "\n"))
     }
 
-    /// As NAME=VALUE.
+    /// Each entry as an environment variable, NAME=VALUE.
     pub fn variables(&self) -> Result<Vec<String>, StatusMessage> {
         let variable = |key: &String| match format!("{key}={}", self.line(key)?) {
             long if long.len() > MAX_VARIABLE_BYTES => {
@@ -69,7 +69,7 @@ impl Source {
 
     pub fn logins(&self) -> Result<Logins, StatusMessage> {
         let invalid = || self.invalid("is no pull secret. Make it with kubectl create secret docker-registry");
-        let config: Value = serde_json::from_str(self.file(".dockerconfigjson")?).map_err(|_| invalid())?;
+        let config: Value = serde_json::from_str(&self.file(".dockerconfigjson")?).map_err(|_| invalid())?;
         let mut logins = BTreeMap::new();
         for (scope, entry) in config["auths"].as_object().ok_or_else(invalid)? {
             let field = |name: &str| entry[name].as_str().filter(|text| !text.is_empty());
@@ -78,18 +78,17 @@ impl Source {
                 (None, Some((user, password))) => format!("{user}:{password}").into(),
                 (None, None) => continue,
             };
-            logins.insert(plain_scope(scope), BASE64_STANDARD.encode(pair.trim_ascii_end()));
+            logins.insert(plain_scope(scope), BASE64_STANDARD.encode(pair.trim_ascii_end()).into());
         }
         Ok(Logins(logins))
     }
 
-    /// Each as PEM of its own.
+    /// The certificates of a CA bundle, each as a PEM block of its own.
     pub fn certificates(&self) -> Result<Vec<String>, StatusMessage> {
         let invalid = || {
             self.invalid("holds something other than whole PEM certificates. Give the CAs' .crt files in base64 form")
         };
-        let lines: Vec<_> = self.file("ca-bundle.crt")?.lines().map(str::trim).collect();
-        let text = lines.join("\n");
+        let text = self.file("ca-bundle.crt")?.lines().map(str::trim).collect::<Vec<_>>().join("\n");
         let one =
             |pem: Result<Pem, _>| pem.ok().filter(|pem| pem.parse_x509().is_ok()).map(|pem| pem_of(&pem.contents));
         let all: Option<Vec<_>> = Pem::iter_from_buffer(text.as_bytes()).map(one).collect();
@@ -165,16 +164,18 @@ mod tests {
             "helped.io": {},
         }});
         let logins = holding("config.json", format!("\u{feff}{auths}\r\n")).logins().unwrap();
-        assert_eq!(json!(logins.0), json!({"docker.io": "dTpw", "quay.io/team": "dTpw"}));
+        assert_eq!(logins, Logins(["docker.io", "quay.io/team"].map(|scope| (scope.into(), "dTpw".into())).into()));
         assert!(!holding("x", "hunter2").logins().unwrap_err().message.contains("hunter2"));
     }
 
     #[test]
-    fn scripts_and_variables_lose_what_editors_add_and_utf_16_is_named() {
+    fn scripts_and_variables_read_the_same_however_they_were_saved() {
         assert_eq!(holding("a.ps1", "\u{feff}a\r\nb").script(None).unwrap(), "a\nb");
         assert_eq!(holding("TOKEN", " x=y \r\n").variables().unwrap(), ["TOKEN= x=y "]);
-        for utf_16 in [&b"\xff\xfea\0"[..], b"a\0b\0"] {
-            assert!(holding("a.ps1", utf_16).script(None).unwrap_err().message.contains("not UTF-16"));
+        assert_eq!(holding("a.ps1", *b"\xff\xfea\0\r\0\n\0b\0").script(None).unwrap(), "a\nb");
+        assert_eq!(holding("password", *b"\xff\xfe\xfc\0\r\0\n\0").line("password").unwrap(), "ü");
+        for unmarked in [&b"a\0b\0"[..], b"\xfc"] {
+            assert!(holding("a.ps1", unmarked).script(None).unwrap_err().message.contains("Save it as UTF-8"));
         }
         assert!(holding("a.ps1", "a").script(Some("b.ps1")).unwrap_err().message.contains("no entry b.ps1"));
     }

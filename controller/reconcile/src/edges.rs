@@ -70,6 +70,6 @@ impl Bmc for Redfish {
 
     async fn reset(&self, access: &Access, reset: Reset) -> Result<(), Failure> {
         // If the system cannot be read, no reset has been sent.
-        System::read(access).await.map_err(|note| Failure { note, is_refusal: true })?.reset(reset).await
+        System::read(access).await.map_err(|why| Failure { why, is_refusal: true })?.reset(reset).await
     }
 }

@@ -6,19 +6,18 @@ use std::time::Duration;
 use url::Url;
 use winpool_api::host::Power;
 use winpool_model::facts::Reset;
-use winpool_model::{Reason, StatusMessage};
+use winpool_model::{Reason, SecretText, StatusMessage};
 use winpool_net::http::{self, Client};
 
 const ROOT: &str = "/redfish/v1/";
 /// Three requests and a reset fit in a reconcile.
 const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 
-/// Not `Debug`, since it holds a password.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Access {
     pub address: String,
     pub user: String,
-    pub password: String,
+    pub password: SecretText,
     /// `None` turns verification off.
     pub trusted_cas: Option<Vec<String>>,
 }
@@ -36,14 +35,14 @@ struct Bmc<'a> {
 }
 
 pub struct Failure {
-    pub note: StatusMessage,
-    /// Otherwise the BMC may have done it all the same.
+    pub why: StatusMessage,
+    /// If false, the BMC may have carried out the request all the same.
     pub is_refusal: bool,
 }
 
 impl From<StatusMessage> for Failure {
-    fn from(note: StatusMessage) -> Self {
-        Self { note, is_refusal: true }
+    fn from(why: StatusMessage) -> Self {
+        Self { why, is_refusal: true }
     }
 }
 
@@ -70,22 +69,24 @@ fn reset_type(action: &Value, reset: Reset) -> Option<&'static str> {
 
 impl Bmc<'_> {
     /// A link is only ever a path, so none can lead the password to another server.
-    async fn ask(&self, method: Method, path: &Value, body: Option<Value>) -> Result<Value, Failure> {
+    async fn request(&self, method: Method, path: &Value, body: Option<Value>) -> Result<Value, Failure> {
         let mut url = self.base.clone();
         url.set_path(path.as_str().ok_or_else(|| failed("does not answer as Redfish does. Correct bmc.address"))?);
-        let unreachable = |cause| Failure {
-            note: failed(format!(
+        let unreachable = |cause: http::Error| Failure {
+            why: failed(format!(
                 "cannot be used: {cause}. Check bmc.address and the route, and give its CA in bmc.caBundle"
-            )),
+            ))
+            .caused_by(cause),
             is_refusal: false,
         };
         let mut request = self.client.request_with(method, url.as_str()).map_err(unreachable)?;
-        request =
-            request.basic_auth(&self.access.user, Some(&self.access.password)).header("Accept", "application/json");
+        request = request
+            .basic_auth(&self.access.user, Some(self.access.password.expose()))
+            .header("Accept", "application/json");
         if let Some(body) = body {
             request = request.header("Content-Type", "application/json").body(body.to_string());
         }
-        let response = request.timeout(REQUEST_LIMIT).send().await.map_err(http::cause).map_err(unreachable)?;
+        let response = request.timeout(REQUEST_LIMIT).send().await.map_err(http::Error::from).map_err(unreachable)?;
         let status = response.status();
         let answer: Value =
             serde_json::from_slice(&http::bytes(response).await.map_err(unreachable)?).unwrap_or_default();
@@ -104,7 +105,7 @@ impl Bmc<'_> {
     }
 
     async fn get(&self, path: &Value) -> Result<Value, StatusMessage> {
-        self.ask(Method::GET, path, None).await.map_err(|failure| failure.note)
+        self.request(Method::GET, path, None).await.map_err(|failure| failure.why)
     }
 
     async fn system_path(&self) -> Result<Value, StatusMessage> {
@@ -123,8 +124,9 @@ impl<'a> System<'a> {
     pub async fn read(access: &'a Access) -> Result<Self, StatusMessage> {
         let base = base(&access.address).ok_or_else(|| failed("has no valid URL. Correct bmc.address"))?;
         let client = access.trusted_cas.as_deref().map_or_else(Client::trusting_any_certificate, Client::new);
-        let client =
-            client.map_err(|cause| failed(format!("has CAs that cannot be used: {cause}. Correct bmc.caBundle")))?;
+        let client = client.map_err(|cause| {
+            failed(format!("has CAs that cannot be used: {cause}. Correct bmc.caBundle")).caused_by(cause)
+        })?;
         let bmc = Bmc { access, base, client };
         Ok(Self { description: bmc.get(&bmc.system_path().await?).await?, bmc })
     }
@@ -141,7 +143,7 @@ impl<'a> System<'a> {
     pub async fn reset(&self, reset: Reset) -> Result<(), Failure> {
         let action = &self.description["Actions"]["#ComputerSystem.Reset"];
         let kind = reset_type(action, reset).ok_or_else(|| failed("offers no such reset. Do it by hand"))?;
-        self.bmc.ask(Method::POST, &action["target"], Some(json!({"ResetType": kind}))).await.map(drop)
+        self.bmc.request(Method::POST, &action["target"], Some(json!({"ResetType": kind}))).await.map(drop)
     }
 }
 

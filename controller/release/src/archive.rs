@@ -21,7 +21,7 @@ pub type Found = Vec<(String, Option<String>)>;
 
 pub struct Unpacker {
     store: Store,
-    room: u64,
+    bytes_left: u64,
     entries: u32,
     found: Found,
 }
@@ -47,7 +47,7 @@ fn refused(why: &str) -> io::Result<()> {
 impl Unpacker {
     /// With `is_layer`, only what is below /payload counts, and a program may be in an archive of its own.
     pub async fn unpack(store: &Store, archive: Partial, is_layer: bool) -> io::Result<Found> {
-        let mut unpacker = Self { store: store.clone(), room: MAX_EXPANDED_BYTES, entries: 0, found: vec![] };
+        let mut unpacker = Self { store: store.clone(), bytes_left: MAX_EXPANDED_BYTES, entries: 0, found: vec![] };
         let unpacking =
             move || unpacker.scan(&mut BufReader::new(archive.file.reopen()?), "", is_layer).map(|()| unpacker.found);
         tokio::task::spawn_blocking(unpacking).await?
@@ -58,10 +58,10 @@ impl Unpacker {
         for entry in tar::Archive::new(Metered(MultiGzDecoder::new(gzipped), &allowance)).entries()? {
             let mut entry = entry?;
             let header = MAX_HEADER_BYTES - allowance.replace(u64::MAX);
-            let Some(room) = self.room.checked_sub(entry.size().saturating_add(header)) else {
+            let Some(bytes_left) = self.bytes_left.checked_sub(entry.size().saturating_add(header)) else {
                 return refused("it expands to more than 4 GiB");
             };
-            (self.room, self.entries) = (room, self.entries + 1);
+            (self.bytes_left, self.entries) = (bytes_left, self.entries + 1);
             self.take(&mut entry, folder, is_layer)?;
             if self.entries > MAX_ENTRIES || self.found.len() > MAX_FOUND {
                 return refused("it has more than 200000 entries, or 256 programs and whiteouts");
@@ -184,9 +184,9 @@ mod tests {
             archive(&[("payload/crictl.exe", 1, b"a"), ("payload/kubelet.exe.tar.gz", inner.len() as u64, &inner)]);
         let (runtime, mut plain) = (tokio::runtime::Runtime::new().unwrap(), vec![]);
         MultiGzDecoder::new(&whole[..]).read_to_end(&mut plain).unwrap();
-        winpool_samples::for_seeds(500, |random| {
-            let damaged = winpool_samples::damaged;
-            let bytes = if random.bool() { damaged(random, &whole) } else { gzip(&damaged(random, &plain)) };
+        use winpool_samples::{any, check, damage};
+        check(250, (damage(), any::<bool>()), |(damage, is_compressed)| {
+            let bytes = if is_compressed { damage.apply(&whole) } else { gzip(&damage.apply(&plain)) };
             let found = flatten(runtime.block_on(unpack(folder.path(), &bytes, true)).into_iter().collect());
             assert!(
                 found

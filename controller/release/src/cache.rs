@@ -1,4 +1,4 @@
-//! From where a release comes from to its files, each downloaded once for all pools that have the same way to it.
+//! Finds and downloads a release's files, each once for all pools that have the same source and login.
 
 use crate::archive::{self, MAX_FILE_BYTES, Unpacker};
 use crate::download;
@@ -26,7 +26,7 @@ type Files = BTreeMap<String, Source>;
 pub struct Options {
     pub folder: PathBuf,
     pub max_bytes: u64,
-    /// Has the makers' downloads, each below its host's name.
+    /// Serves upstream's downloads, each below its host's name.
     pub download_mirror: Option<Url>,
 }
 
@@ -35,20 +35,20 @@ pub struct Cache {
     download_mirror: Option<Url>,
     known: Known,
     /// Pools that want the same thing wait for one download.
-    turns: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
+    locks: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 /// A signed URL's query is a credential.
-fn shown(url: &str) -> &str {
+fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or_default()
 }
 
-fn failed(url: &str) -> impl Fn(String) -> StatusMessage {
+fn failed(url: &str) -> impl Fn(http::Error) -> StatusMessage {
     move |cause| {
         Reason::DownloadFailed.message(format!(
             "{} could not be downloaded: {cause}. Give the controller access to it, or name another source in a WindowsRelease.",
-            shown(url)
-        ))
+            without_query(url)
+        )).caused_by(cause)
     }
 }
 
@@ -59,14 +59,16 @@ fn is_untagged(image: &str) -> bool {
 
 fn client(registries: &Registries) -> Result<Client, StatusMessage> {
     Client::new(&registries.trusted_cas).map_err(|cause| {
-        Reason::DownloadFailed.message(format!("The trusted CAs cannot be used: {cause}. Correct them."))
+        Reason::DownloadFailed
+            .message(format!("The trusted CAs cannot be used: {cause}. Correct them."))
+            .caused_by(cause)
     })
 }
 
 impl Cache {
     pub fn open(options: Options) -> io::Result<Self> {
         let store = Store::open(options.folder, options.max_bytes)?;
-        Ok(Self { store, download_mirror: options.download_mirror, known: Known::default(), turns: Mutex::default() })
+        Ok(Self { store, download_mirror: options.download_mirror, known: Known::default(), locks: Mutex::default() })
     }
 
     /// The release with all of its files' checksums.
@@ -111,7 +113,7 @@ impl Cache {
         Ok(Release { files, ..release })
     }
 
-    /// From its makers.
+    /// Finds crictl upstream.
     pub async fn crictl(&self, version: Version, registries: &Registries) -> Result<Files, StatusMessage> {
         self.published(&client(registries)?, upstream::crictl(version.kubernetes_minor())).await
     }
@@ -124,21 +126,21 @@ impl Cache {
         let url = &if source.is_upstream { self.mirrored(&source.url) } else { source.url.clone() };
         let image = source.url.strip_prefix(IMAGE_SCHEME).map(split_image);
         // Every namespace shares the cache, so knowing a checksum must not be enough to get the file.
-        let ways = match &image {
+        let access_keys = match &image {
             Some((repository, _)) => {
-                registries.mirrors_of(repository).iter().map(|place| image::way(place, registries)).collect()
+                registries.mirrors_of(repository).iter().map(|mirror| image::access_key(mirror, registries)).collect()
             }
             None => vec![url.clone()],
         };
-        // Before the turn too, which a pool that cannot reach the source may hold for long.
-        if let Some(path) = self.kept(&source.sha256, &ways).await {
+        // Checked before the lock too, which a pool that cannot reach the source may hold for long.
+        if let Some(path) = self.cached(&source.sha256, &access_keys).await {
             return Ok(path);
         }
-        let _turn = self.turn(format!("fetch {url}")).await;
-        if let Some(path) = self.kept(&source.sha256, &ways).await {
+        let _guard = self.lock(format!("fetch {url}")).await;
+        if let Some(path) = self.cached(&source.sha256, &access_keys).await {
             return Ok(path);
         }
-        let (client, about) = (&client(registries)?, |note: StatusMessage| note.about(name));
+        let (client, about) = (&client(registries)?, |why: StatusMessage| why.about(name));
         match (image, &source.archive) {
             (Some((repository, digest)), _) => {
                 if self.verified(&source.sha256).await.is_none() {
@@ -152,39 +154,40 @@ impl Cache {
                 self.keep(file, url)?;
             }
         }
-        let missing =
-            || failed(url)(format!("it has no such {name}, or that does not fit in the controller's --cache-gib"));
-        self.kept(&source.sha256, &ways).await.ok_or_else(missing)
+        let missing = || {
+            failed(url)(format!("it has no such {name}, or that does not fit in the controller's --cache-gib").into())
+        };
+        self.cached(&source.sha256, &access_keys).await.ok_or_else(missing)
     }
 
-    async fn kept(&self, sha256: &str, ways: &[String]) -> Option<PathBuf> {
-        ways.iter().find(|way| self.store.admits(sha256, way))?;
+    async fn cached(&self, sha256: &str, access_keys: &[String]) -> Option<PathBuf> {
+        access_keys.iter().find(|key| self.store.admits(sha256, key))?;
         self.verified(sha256).await
     }
 
     async fn verified(&self, sha256: &str) -> Option<PathBuf> {
-        let _turn = self.turn(format!("check {sha256}")).await;
+        let _guard = self.lock(format!("check {sha256}")).await;
         self.store.verified(sha256, Instant::now()).await
     }
 
     fn keep(&self, file: Partial, url: &str) -> Result<String, StatusMessage> {
-        let sha256 = self.store.keep(file).map_err(download::no_room).map_err(failed(url))?;
+        let sha256 = self.store.keep(file).map_err(download::not_stored).map_err(failed(url))?;
         self.admit(&sha256, url).map(|()| sha256)
     }
 
     fn admit(&self, sha256: &str, url: &str) -> Result<(), StatusMessage> {
-        self.store.admit(sha256, url).map_err(download::no_room).map_err(failed(url))
+        self.store.admit(sha256, url).map_err(download::not_stored).map_err(failed(url))
     }
 
-    async fn turn(&self, subject: String) -> OwnedMutexGuard<()> {
-        let turn = {
-            let mut turns = self.turns.lock();
-            turns.retain(|_, turn| turn.strong_count() > 0);
-            let turn = turns.get(&subject).and_then(Weak::upgrade).unwrap_or_default();
-            turns.insert(subject, Arc::downgrade(&turn));
-            turn
+    async fn lock(&self, subject: String) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut locks = self.locks.lock();
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = locks.get(&subject).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(subject, Arc::downgrade(&lock));
+            lock
         };
-        turn.lock_owned().await
+        lock.lock_owned().await
     }
 
     async fn pull(
@@ -195,13 +198,13 @@ impl Cache {
         wanted: Wanted<'_>,
         version: Option<Version>,
     ) -> Result<Files, StatusMessage> {
-        let _turn = self.turn(format!("pull {:?}", registries.mirrors_of(repository))).await;
+        let _guard = self.lock(format!("pull {:?}", registries.mirrors_of(repository))).await;
         let puller = Puller { client, registries, store: &self.store, known: &self.known, version };
         puller.pull(repository, wanted).await.map_err(|failure| match failure {
             Failure::Unavailable(causes) => Reason::DownloadFailed.message(format!(
                 "The image {repository} could not be pulled. Check the pull secret, the mirrors and the CAs, or name another \
                  source in a WindowsRelease. {causes}."
-            )),
+            )).caused_by(causes),
             Failure::BuiltFor { image, wanted } => Reason::InvalidRelease.message(format!(
                 "The image {repository} has the programs of OpenShift {image}, and not those of version {wanted}. Name an \
                  image for {wanted}, or give the version {image}."
@@ -225,7 +228,7 @@ impl Cache {
         let named = Version::parse(self.text(client, &url).await?.trim());
         named
             .filter(|named| named.without_patch() == minor)
-            .ok_or_else(|| failed(&url)(format!("it names no version of {minor}")))
+            .ok_or_else(|| failed(&url)(format!("it names no version of {minor}").into()))
     }
 
     async fn published(&self, client: &Client, download: Download) -> Result<Files, StatusMessage> {
@@ -242,7 +245,7 @@ impl Cache {
         if let Some(name) = download.name {
             return Ok([(name.into(), Source { url: download.url, sha256, archive: None, is_upstream: true })].into());
         }
-        let _turn = self.turn(format!("fetch {url}")).await;
+        let _guard = self.lock(format!("fetch {url}")).await;
         let known = self.known.lock().get(&sha256).cloned();
         let files = match known {
             Some(files) => files,
@@ -260,7 +263,8 @@ impl Cache {
         sha256: &str,
     ) -> Result<BTreeMap<String, String>, StatusMessage> {
         let found = Unpacker::unpack(&self.store, self.download(client, url, sha256).await?, false).await;
-        let files = archive::flatten(vec![found.map_err(|error| failed(url)(error.to_string()))?]);
+        let files =
+            archive::flatten(vec![found.map_err(|error| failed(url)(http::Error::new(error.to_string(), error)))?]);
         files.values().try_for_each(|own| self.admit(own, url))?;
         self.known.lock().insert(sha256.into(), files.clone());
         Ok(files)
@@ -268,7 +272,9 @@ impl Cache {
 
     async fn save(&self, client: &Client, url: &str) -> Result<Partial, StatusMessage> {
         let response = client.get(url).await.map_err(failed(url))?;
-        download::save(response, &self.store, MAX_FILE_BYTES >> 30).await.map_err(failed(url))
+        let file = download::save(response, &self.store, MAX_FILE_BYTES >> 30).await.map_err(failed(url))?;
+        tracing::info!(url = without_query(url), bytes = file.size, "downloaded a file");
+        Ok(file)
     }
 
     async fn download(&self, client: &Client, url: &str, sha256: &str) -> Result<Partial, StatusMessage> {
@@ -278,7 +284,7 @@ impl Cache {
         }
         Err(Reason::ChecksumMismatch.message(format!(
             "{} has the SHA-256 checksum {}, not {sha256}. Correct the file, or the url or the sha256 in the WindowsRelease.",
-            shown(url),
+            without_query(url),
             file.sha256()
         )))
     }

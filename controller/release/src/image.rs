@@ -11,14 +11,15 @@ use serde_json::Value;
 use std::collections::{BTreeMap, HashMap};
 use winpool_api::release::Source;
 use winpool_api::version::Version;
+use winpool_model::SecretText;
 use winpool_model::registries::Registries;
 use winpool_model::release::IMAGE_SCHEME;
-use winpool_net::http::Client;
+use winpool_net::http::{Client, Error};
 
 const MAX_LAYERS: usize = 128;
 const MAX_LAYER_GIB: u64 = 2;
 
-/// Checksums by file name, for each archive's checksum and each PLACE@DIGEST that has been unpacked.
+/// Checksums by file name, for each archive's checksum and each MIRROR@DIGEST that has been unpacked.
 pub type Known = Mutex<HashMap<String, BTreeMap<String, String>>>;
 
 #[derive(Clone, Copy)]
@@ -30,15 +31,17 @@ pub enum Wanted<'a> {
 }
 
 pub enum Failure {
-    /// With its cause.
-    Unavailable(String),
+    Unavailable(Error),
     /// The image has the programs of another minor.
-    BuiltFor { image: Version, wanted: Version },
+    BuiltFor {
+        image: Version,
+        wanted: Version,
+    },
 }
 
-impl From<String> for Failure {
-    fn from(cause: String) -> Self {
-        Self::Unavailable(cause)
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(cause: E) -> Self {
+        Self::Unavailable(cause.into())
     }
 }
 
@@ -51,6 +54,7 @@ struct Image {
     manifest: Manifest,
 }
 
+/// The fields in use of an index or an image manifest, in OCI's format or Docker's.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Manifest {
@@ -76,21 +80,25 @@ pub struct Puller<'a> {
     pub version: Option<Version>,
 }
 
-/// What it takes to pull from one place.
-pub fn way(mirror: &str, registries: &Registries) -> String {
-    format!("{IMAGE_SCHEME}{mirror} {}", registries.logins.of(mirror).unwrap_or_default())
+/// A mirror and its login. A cached file is given only to callers who have an access key that it was downloaded with.
+pub fn access_key(mirror: &str, registries: &Registries) -> String {
+    format!("{IMAGE_SCHEME}{mirror} {}", registries.logins.of(mirror).map_or("", SecretText::expose))
 }
 
 impl Puller<'_> {
-    /// If it is unavailable, the failure has each place's cause.
+    /// If it is unavailable, the failure has each mirror's cause.
     pub async fn pull(&self, repository: &str, wanted: Wanted<'_>) -> Result<BTreeMap<String, Source>, Failure> {
         let mut causes = Vec::new();
+        let mut last_error = None;
         for mirror in self.registries.mirrors_of(repository) {
             let source = Repository::new(self.client, &mirror, self.registries.logins.of(&mirror));
             match self.pull_from(source, &mirror, wanted).await {
                 Ok((digest, files)) => {
-                    let way = way(&mirror, self.registries);
-                    files.values().try_for_each(|sha256| self.store.admit(sha256, &way)).map_err(download::no_room)?;
+                    let key = access_key(&mirror, self.registries);
+                    files
+                        .values()
+                        .try_for_each(|sha256| self.store.admit(sha256, &key))
+                        .map_err(download::not_stored)?;
                     let url = format!("{IMAGE_SCHEME}{repository}@{digest}");
                     return Ok(files
                         .into_iter()
@@ -99,11 +107,16 @@ impl Puller<'_> {
                 }
                 Err(Failure::Unavailable(cause)) => {
                     causes.push(format!("{}: {cause}", mirror.split('/').next().unwrap_or_default()));
+                    last_error = Some(cause);
                 }
                 Err(other) => return Err(other),
             }
         }
-        Err(causes.join("; ").into())
+        let summary = causes.join("; ");
+        Err(match last_error {
+            Some(source) => Error::new(summary, source).into(),
+            None => summary.into(),
+        })
     }
 
     /// The manifest is read even of a known image, so that only those who may pull it get it.
@@ -142,16 +155,17 @@ impl Puller<'_> {
             layers.push(
                 Unpacker::unpack(self.store, layer, true)
                     .await
-                    .map_err(|error| format!("a layer is refused, as {error}"))?,
+                    .map_err(|error| Error::new(format!("a layer is refused, as {error}"), error))?,
             );
         }
         let files = archive::flatten(layers);
+        tracing::info!(image, "pulled an image");
         self.known.lock().insert(image, files.clone());
         Ok((digest, files))
     }
 }
 
-async fn find(source: &mut Repository<'_>, wanted: Wanted<'_>) -> Result<Image, String> {
+async fn find(source: &mut Repository<'_>, wanted: Wanted<'_>) -> Result<Image, Error> {
     let reference = match wanted {
         Wanted::Reference(reference) => reference.into(),
         Wanted::NewestFor(version) => newest_tag(source, version).await?,
@@ -162,20 +176,20 @@ async fn find(source: &mut Repository<'_>, wanted: Wanted<'_>) -> Result<Image, 
         },
     };
     let found = read(source, &reference).await?;
-    found.ok_or_else(|| format!("it has no such repository, or no {reference} in it: correct the image's name"))
+    found.ok_or_else(|| format!("it has no such repository, or no {reference} in it: correct the image's name").into())
 }
 
-async fn newest_tag(source: &mut Repository<'_>, version: Version) -> Result<String, String> {
+async fn newest_tag(source: &mut Repository<'_>, version: Version) -> Result<String, Error> {
     let tags = source.tags().await?;
-    let cause = if tags.is_empty() {
+    let cause: String = if tags.is_empty() {
         "it has no such repository, or no tags in it: copy the image with its tag, or name it by its digest".into()
     } else {
         format!("it has no tag for {version}: copy that version's image, or name one with its tag or digest")
     };
-    operator::newest_tag(tags, version).ok_or(cause)
+    operator::newest_tag(tags, version).ok_or_else(|| cause.into())
 }
 
-async fn read(source: &mut Repository<'_>, reference: &str) -> Result<Option<Image>, String> {
+async fn read(source: &mut Repository<'_>, reference: &str) -> Result<Option<Image>, Error> {
     let Some((digest, mut manifest)) = source.manifest::<Manifest>(reference).await? else { return Ok(None) };
     let is_own = |entry: &&Descriptor| entry.platform["os"] == "linux" && entry.platform["architecture"] == "amd64";
     if let Some(own) = manifest.manifests.iter().find(is_own) {

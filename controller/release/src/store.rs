@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 const PARTIAL: &str = "partial-";
 /// Hashing a release costs as much as sending it, so a rollout's hosts share one check. Each checks its own copy too.
-const CHECK_HOLDS: Duration = Duration::from_secs(300);
+const CHECK_LIFETIME: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Store {
@@ -21,13 +21,13 @@ pub struct Store {
     checks: Arc<Mutex<HashMap<String, Check>>>,
 }
 
-/// A file had its checksum then, and any write since has changed this time of modification.
+/// When a file's checksum was last verified. Any later write shows as another modification time.
 struct Check {
     at: Instant,
     modified: SystemTime,
 }
 
-/// A file on its way in, which is deleted unless it is kept.
+/// A file that is being written, which is deleted unless it is kept.
 pub struct Partial {
     pub file: NamedTempFile,
     pub size: u64,
@@ -75,18 +75,18 @@ impl Store {
         Ok(Partial { file, size: 0, hasher: Sha256::new() })
     }
 
-    /// An empty file, named by the checksum and by a digest of the way, which may hold a login.
-    fn receipt(&self, sha256: &str, way: &str) -> PathBuf {
-        self.folder.join(format!("{sha256}.{}", hex::encode(Sha256::digest(way))))
+    /// An empty file, named by the checksum and by a digest of the access key, which may hold a login.
+    fn receipt(&self, sha256: &str, access_key: &str) -> PathBuf {
+        self.folder.join(format!("{sha256}.{}", hex::encode(Sha256::digest(access_key))))
     }
 
-    /// Notes that whoever can take this way can have this file.
-    pub fn admit(&self, sha256: &str, way: &str) -> io::Result<()> {
-        fs::write(self.receipt(sha256, way), "")
+    /// Records that whoever has this access key, a URL or a mirror with its login, may have this file.
+    pub fn admit(&self, sha256: &str, access_key: &str) -> io::Result<()> {
+        fs::write(self.receipt(sha256, access_key), "")
     }
 
-    pub fn admits(&self, sha256: &str, way: &str) -> bool {
-        self.receipt(sha256, way).exists()
+    pub fn admits(&self, sha256: &str, access_key: &str) -> bool {
+        self.receipt(sha256, access_key).exists()
     }
 
     /// Makes room for it by dropping the files that were used longest ago.
@@ -126,7 +126,7 @@ impl Store {
 
     fn use_checked(&self, sha256: &str, file: &File, now: Instant) -> Option<()> {
         let mut checks = self.checks.lock();
-        checks.retain(|_, check| now.duration_since(check.at) < CHECK_HOLDS);
+        checks.retain(|_, check| now.duration_since(check.at) < CHECK_LIFETIME);
         let modified = file.metadata().ok()?.modified().ok()?;
         let check = checks.get_mut(sha256).filter(|check| check.modified == modified)?;
         Check::using(file, check.at).ok().map(|used| *check = used)
@@ -167,9 +167,9 @@ mod tests {
         file.write_all(b"x").unwrap();
         file.set_modified(modified).unwrap();
 
-        for soon in [kept, kept + CHECK_HOLDS / 2] {
+        for soon in [kept, kept + CHECK_LIFETIME / 2] {
             assert!(store.verified(&sha256, soon).await.is_some());
         }
-        assert_eq!(store.verified(&sha256, kept + CHECK_HOLDS).await, None);
+        assert_eq!(store.verified(&sha256, kept + CHECK_LIFETIME).await, None);
     }
 }

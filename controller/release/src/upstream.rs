@@ -1,4 +1,4 @@
-//! Where the makers publish a Kubernetes version's programs.
+//! Where upstream publishes a Kubernetes version's programs.
 
 use winpool_api::version::Version;
 use winpool_model::release::{ECR_PROVIDER, EXPORTER, FLANNELD, KUBE_PROXY, KUBELET, LOG_RUNNER};

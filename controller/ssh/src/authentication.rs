@@ -33,7 +33,7 @@ impl From<russh::Error> for Refusal {
 pub(crate) async fn log_in(handle: &mut Handle<Pinning>, target: &Target) -> Result<(), LoginFailure> {
     let outcome = match &target.credential {
         Credential::Key(key) => with_key(handle, &target.user, key).await,
-        Credential::Password(password) => with_password(handle, &target.user, password).await,
+        Credential::Password(password) => with_password(handle, &target.user, password.expose()).await,
     };
     Err(match outcome {
         Ok(()) => return Ok(()),
@@ -47,7 +47,7 @@ pub(crate) async fn log_in(handle: &mut Handle<Pinning>, target: &Target) -> Res
     })
 }
 
-fn judge(result: AuthResult, tried: MethodKind) -> Result<(), Refusal> {
+fn classify(result: AuthResult, tried: MethodKind) -> Result<(), Refusal> {
     match result {
         AuthResult::Success => Ok(()),
         AuthResult::Failure { remaining_methods, partial_success: true } => Err(Refusal::SecondStep(remaining_methods)),
@@ -61,21 +61,22 @@ fn judge(result: AuthResult, tried: MethodKind) -> Result<(), Refusal> {
 async fn with_key(handle: &mut Handle<Pinning>, user: &str, key: &UserKey) -> Result<(), Refusal> {
     let best = if key.0.algorithm().is_rsa() { handle.best_supported_rsa_hash().await?.flatten() } else { None };
     let with_hash = |hash| PrivateKeyWithHashAlg::new(key.0.clone(), hash);
-    match judge(handle.authenticate_publickey(user, with_hash(best)).await?, MethodKind::PublicKey) {
+    match classify(handle.authenticate_publickey(user, with_hash(best)).await?, MethodKind::PublicKey) {
         // An old sshd announces every hash that it knows, whichever its configuration accepts.
-        Err(Refusal::Credential) if best == Some(HashAlg::Sha512) => {
-            judge(handle.authenticate_publickey(user, with_hash(Some(HashAlg::Sha256))).await?, MethodKind::PublicKey)
-        }
+        Err(Refusal::Credential) if best == Some(HashAlg::Sha512) => classify(
+            handle.authenticate_publickey(user, with_hash(Some(HashAlg::Sha256))).await?,
+            MethodKind::PublicKey,
+        ),
         outcome => outcome,
     }
 }
 
 /// Sends the password once at most, and only to a server that asks for one.
 async fn with_password(handle: &mut Handle<Pinning>, user: &str, password: &str) -> Result<(), Refusal> {
-    let outcome = match judge(handle.authenticate_none(user).await?, MethodKind::None) {
+    let outcome = match classify(handle.authenticate_none(user).await?, MethodKind::None) {
         Err(Refusal::Method(offered)) if offered.contains(&MethodKind::Password) => {
             let answer = handle.authenticate_password(user, password).await;
-            answer.map_err(Refusal::from).and_then(|answer| judge(answer, MethodKind::Password))
+            answer.map_err(Refusal::from).and_then(|answer| classify(answer, MethodKind::Password))
         }
         Err(Refusal::Method(offered)) if offered.contains(&MethodKind::KeyboardInteractive) => {
             at_prompt(handle, user, password, offered).await
@@ -133,12 +134,12 @@ fn credential_refused(target: &Target) -> LoginFailure {
         ),
         Credential::Password(_) => ("password", "Correct it, and check that the account is not locked, and".into()),
     };
-    let note = Reason::AuthenticationFailed.message(format!(
+    let why = Reason::AuthenticationFailed.message(format!(
         "{} refused the {what} for {}. {remedy} that AllowUsers, AllowGroups, DenyUsers and DenyGroups admit the user. \
          {SEE_LOG}",
         target.address, target.user
     ));
-    LoginFailure { note, is_credential_refused: true, is_password_in_doubt: false }
+    LoginFailure { why, is_credential_refused: true, is_password_in_doubt: false }
 }
 
 fn method_refused(target: &Target, offered: &MethodSet) -> LoginFailure {
@@ -173,7 +174,7 @@ fn closed(target: &Target, ending: Option<Ending>) -> LoginFailure {
     match ending {
         Some(Ending::Disconnected(reason)) if reason.starts_with("Too many authentication failures") => {
             let mut refused = credential_refused(target);
-            refused.note.message += " It hung up at once, since MaxAuthTries allows no more tries.";
+            refused.why.message += " It hung up at once, since MaxAuthTries allows no more tries.";
             refused
         }
         Some(Ending::Disconnected(reason)) => {
@@ -188,7 +189,7 @@ fn closed(target: &Target, ending: Option<Ending>) -> LoginFailure {
             let remedy = format!("Unless the host is restarting, check that {} may log on. {SEE_LOG}", target.user);
             target.no_connection("sshd hung up during the login", remedy).into()
         }
-        Some(Ending::Failed(error)) => lost(error).into(),
+        Some(Ending::Failed(error)) => lost(&error).caused_by(error).into(),
         Some(Ending::OtherHostKey(_)) | None => lost("the host hung up").into(),
     }
 }

@@ -35,7 +35,7 @@ pub(crate) async fn open_if_allowed(connection: &SshConnection) -> Result<Option
     match connection.handle.channel_open_session().await {
         Ok(channel) => Ok(Some(channel)),
         Err(russh::Error::ChannelOpenFailure(_)) => Ok(None),
-        Err(_) => Err(lost("the host hung up")),
+        Err(error) => Err(lost("the host hung up").caused_by(error)),
     }
 }
 

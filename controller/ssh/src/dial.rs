@@ -21,9 +21,10 @@ const MAX_ADDRESSES: usize = 16;
 /// Resolves once, so that what was checked is what is dialled.
 pub(crate) async fn dial(target: &Target) -> Result<TcpStream, StatusMessage> {
     let found = lookup_host((target.address.as_str(), target.port)).await.map_err(|error| {
-        target.no_connection(error, "Check the name, and that the controller's DNS knows it, or give an address.")
+        let remedy = "Check the name, and that the controller's DNS knows it, or give an address.";
+        target.no_connection(&error, remedy).caused_by(error)
     })?;
-    first_to_answer(&permitted(found.collect())?).await.map_err(|causes| target.unreachable(causes))
+    first_to_answer(&permitted(found.collect())?).await.map_err(|error| target.unreachable(&error).caused_by(error))
 }
 
 pub(crate) fn permitted(found: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, StatusMessage> {
@@ -38,9 +39,9 @@ pub(crate) fn permitted(found: Vec<SocketAddr>) -> Result<Vec<SocketAddr>, Statu
 }
 
 /// A host registers each of its adapters in DNS, and the controller may have a route to only one.
-async fn first_to_answer(addresses: &[SocketAddr]) -> Result<TcpStream, String> {
+async fn first_to_answer(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
     if let [only] = addresses {
-        return connect(*only).await.map_err(|error| error.to_string());
+        return connect(*only).await;
     }
     let mut untried = addresses.iter().copied().take(MAX_ADDRESSES);
     let (mut attempts, mut causes) = (JoinSet::new(), Vec::new());
@@ -62,7 +63,7 @@ async fn first_to_answer(addresses: &[SocketAddr]) -> Result<TcpStream, String> 
     }
     // A message that changed with the order of the failures would be written to the status again and again.
     causes.sort();
-    Err(causes.join(", "))
+    Err(io::Error::other(causes.join(", ")))
 }
 
 async fn connect(address: SocketAddr) -> io::Result<TcpStream> {
@@ -127,7 +128,7 @@ mod tests {
     async fn when_none_answers_each_address_is_named_with_its_cause() {
         let [refusing, closing] = [1, 2].map(bound);
         serve(closing.0.listen(8).unwrap(), "");
-        let causes = first_to_answer(&[closing.1, refusing.1]).await.unwrap_err();
+        let causes = first_to_answer(&[closing.1, refusing.1]).await.unwrap_err().to_string();
         assert!(
             causes.starts_with("127.0.0.1: Connection refused") && causes.contains("127.0.0.2: closed"),
             "{causes}"

@@ -8,7 +8,7 @@ const MAX_QUOTED_BYTES: usize = 300;
 
 #[derive(Debug)]
 pub struct LoginFailure {
-    pub note: StatusMessage,
+    pub why: StatusMessage,
     /// The server judged the key or the password and refused it, which may count towards locking the account.
     pub is_credential_refused: bool,
     /// The connection ended after a password was sent, so the server may have counted it as a failure.
@@ -16,8 +16,8 @@ pub struct LoginFailure {
 }
 
 impl From<StatusMessage> for LoginFailure {
-    fn from(note: StatusMessage) -> Self {
-        Self { note, is_credential_refused: false, is_password_in_doubt: false }
+    fn from(why: StatusMessage) -> Self {
+        Self { why, is_credential_refused: false, is_password_in_doubt: false }
     }
 }
 

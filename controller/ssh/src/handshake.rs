@@ -144,7 +144,9 @@ impl Failure {
                 target.no_connection(mismatch.cause, mismatch.remedy)
             }
             Ending::Disconnected(reason) => target.no_connection(format!("sshd hung up, saying \"{reason}\""), SEE_LOG),
-            Ending::Failed(error) => target.no_connection(format!("the key exchange broke off ({error})"), SEE_LOG),
+            Ending::Failed(error) => {
+                target.no_connection(format!("the key exchange broke off ({error})"), SEE_LOG).caused_by(error)
+            }
         }
     }
 }

@@ -5,9 +5,9 @@ use russh::keys::ssh_key::private::Ed25519Keypair;
 use russh::keys::{self, Algorithm, HashAlg, PrivateKey, PublicKey};
 use std::fmt;
 use std::sync::Arc;
-use winpool_model::{Reason, StatusMessage};
+use winpool_model::text::{self, Decoded, EncodingError};
+use winpool_model::{Reason, SecretText, StatusMessage};
 
-const BOM: char = '\u{feff}';
 /// An RSA key of 16,384 bits takes 25 KiB in UTF-16.
 const MAX_KEY_BYTES: usize = 64 << 10;
 
@@ -17,7 +17,8 @@ pub struct HostKey(pub(crate) PublicKey);
 impl HostKey {
     /// Reads every key in the lines of a `.pub` file, of `known_hosts` or of ssh-keyscan's output.
     pub fn parse_all(text: &str) -> Result<Vec<Self>, StatusMessage> {
-        let lines = text.trim_start_matches(BOM).lines().map(str::trim);
+        let text = text::decode(text.as_bytes()).text;
+        let lines = text.lines().map(str::trim);
         let lines = lines.filter(|line| !line.starts_with('#') && !line.starts_with('@'));
         let found: Vec<_> =
             lines.flat_map(str::split_whitespace).filter_map(|word| keys::parse_public_key_base64(word).ok()).collect();
@@ -52,16 +53,17 @@ impl fmt::Display for HostKey {
     }
 }
 
-#[derive(Clone)]
+/// ssh-key hides the private half from `Debug`, and zeroes it when it is dropped.
+#[derive(Clone, Debug)]
 pub struct UserKey(pub(crate) Arc<PrivateKey>);
 
 impl UserKey {
     /// A new Ed25519 key, as ssh-keygen would write it.
-    pub fn generate() -> Option<String> {
+    pub fn generate() -> Option<SecretText> {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).ok()?;
         let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed));
-        Some(key.to_openssh(LineEnding::LF).ok()?.to_string())
+        Some(key.to_openssh(LineEnding::LF).ok()?.as_str().into())
     }
 
     /// A line for `authorized_keys`, without the comment, which could be any text.
@@ -82,10 +84,10 @@ impl UserKey {
         if bytes.len() > MAX_KEY_BYTES {
             return Err("is larger than 64 KiB, which no private key is. Give the file that ssh-keygen wrote");
         }
-        // A byte order mark makes this read UTF-16, which Windows PowerShell writes.
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        let decode = |trim_comment| keys::decode_secret_key(&tidied(&text, trim_comment), None);
-        let key = decode(str::trim).or_else(|_| decode(str::trim_start)).map_err(|error| fault(&text, &error))?;
+        // A comment beside the key may be in any encoding.
+        let decoded = text::decode(bytes);
+        let decode = |trim_comment| keys::decode_secret_key(&tidied(&decoded.text, trim_comment), None);
+        let key = decode(str::trim).or_else(|_| decode(str::trim_start)).map_err(|error| fault(&decoded, &error))?;
         match key.algorithm() {
             Algorithm::Ed25519 | Algorithm::Ecdsa { .. } | Algorithm::Rsa { .. } => Ok(Self(Arc::new(key))),
             Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256 => {
@@ -110,9 +112,10 @@ fn tidied(text: &str, trim_comment: fn(&str) -> &str) -> String {
 const OTHER_TYPE: &str = "is not an Ed25519, RSA or NIST-curve ECDSA key. Make one with ssh-keygen -t ed25519";
 
 /// Why a text could not be read as a private key.
-fn fault(text: &str, error: &keys::Error) -> &'static str {
+fn fault(decoded: &Decoded, error: &keys::Error) -> &'static str {
+    let text = &decoded.text;
     let is_putty = text.contains("PuTTY-User-Key-File-");
-    if text.contains('\0') {
+    if decoded.error == Some(EncodingError::Binary) {
         "is binary, or UTF-16 without a byte order mark. Save the key's text as UTF-8"
     } else if is_putty && text.contains("Encryption: aes") {
         "has a passphrase. Load it in PuTTYgen, and save a copy without one"

@@ -12,7 +12,7 @@ use winpool_model::{Reason, StatusMessage};
 
 const LOGIN_LIMIT: Duration = Duration::from_secs(20);
 
-/// A server that has let the controller in.
+/// An authenticated connection.
 pub struct SshConnection {
     pub host_key: HostKey,
     pub(crate) handle: Handle<Pinning>,
@@ -20,7 +20,7 @@ pub struct SshConnection {
 
 impl SshConnection {
     pub async fn open(target: &Target, jump: Option<&Self>) -> Result<Self, StatusMessage> {
-        Self::attempt(target, jump).await.map_err(|failure| failure.note)
+        Self::attempt(target, jump).await.map_err(|failure| failure.why)
     }
 
     /// Like `open`, for a caller that must know whether the credential was refused.
@@ -54,7 +54,7 @@ impl SshConnection {
 
     /// Only to an address, since where a name leads on the far side cannot be checked.
     async fn forward(&self, target: &Target) -> Result<russh::ChannelStream<client::Msg>, StatusMessage> {
-        let address: IpAddr = target.address.parse().map_err(|error| target.unreachable(error))?;
+        let address: IpAddr = target.address.parse().map_err(|error| target.unreachable(&error).caused_by(error))?;
         dial::permitted(vec![(address, target.port).into()])?;
         match self.handle.channel_open_direct_tcpip(&target.address, target.port.into(), "127.0.0.1", 0).await {
             Ok(channel) => Ok(channel.into_stream()),
@@ -66,7 +66,7 @@ impl SshConnection {
                 "the jump host could not connect",
                 "Check that the host is on, that sshd runs, and that the jump host has a route to it.",
             )),
-            Err(error) => Err(target.unreachable(format!("the jump host says: {error}"))),
+            Err(error) => Err(target.unreachable(format!("the jump host says: {error}")).caused_by(error)),
         }
     }
 }

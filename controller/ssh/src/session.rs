@@ -47,13 +47,13 @@ fn time_for(bytes: usize) -> Duration {
     ANSWER_LIMIT + Duration::from_secs((bytes / SLOWEST_BYTES_PER_SECOND) as u64)
 }
 
-async fn write_within<T, E: Display>(
+async fn write_within<T, E: std::error::Error + Send + Sync + 'static>(
     limit: Duration,
     path: &str,
     request: impl Future<Output = Result<T, E>>,
 ) -> Result<T, StatusMessage> {
     let silent = |_| sftp_failed(path, format!("no answer in {} seconds", limit.as_secs()));
-    timeout(limit, request).await.map_err(silent)?.map_err(|error| sftp_failed(path, error))
+    timeout(limit, request).await.map_err(silent)?.map_err(|error| sftp_failed(path, &error).caused_by(error))
 }
 
 impl Session {
@@ -87,7 +87,7 @@ impl Session {
         let probing = async { self.connection.handle.channel_open_session().await?.close().await };
         match timeout(KEEPALIVE, probing).await {
             Ok(Err(russh::Error::ChannelOpenFailure(_)) | Ok(())) | Err(_) => failure,
-            Ok(Err(_)) => lost("the host hung up"),
+            Ok(Err(error)) => lost("the host hung up").caused_by(error),
         }
     }
 
@@ -132,7 +132,7 @@ impl Session {
         let (mut chunk, mut sent, mut permit) = (Vec::with_capacity(SMALL_WRITE_BYTES), 0, None);
         loop {
             chunk.clear();
-            if content.read_buf(&mut chunk).await.map_err(|error| sftp_failed(path, error))? == 0 {
+            if content.read_buf(&mut chunk).await.map_err(|error| sftp_failed(path, &error).caused_by(error))? == 0 {
                 let in_flight = sent.min(WRITES_IN_FLIGHT * LARGE_WRITE_BYTES);
                 return write_within(time_for(in_flight), path, file.shutdown()).await.map(|()| sent as u64);
             }

@@ -2,26 +2,29 @@
 
 use crate::{HostKey, UserKey};
 use std::fmt::Display;
-use winpool_model::{Reason, StatusMessage};
+use winpool_model::{Reason, SecretText, StatusMessage};
 
+#[derive(Debug)]
 pub enum Credential {
     Key(UserKey),
-    Password(String),
+    Password(SecretText),
 }
 
-/// The way to a host.
+/// How a host is reached.
+#[derive(Debug)]
 pub struct Route {
     pub target: Target,
     /// The SSH server that forwards the connection, if it is not direct.
     pub jump_host: Option<Target>,
 }
 
+#[derive(Debug)]
 pub struct Target {
     pub address: String,
     pub port: u16,
     pub user: String,
     pub credential: Credential,
-    /// Empty trusts the key that the host shows.
+    /// The pinned keys. If there are none, any key that the host shows is trusted.
     pub host_keys: Vec<HostKey>,
 }
 
@@ -36,5 +39,20 @@ impl Target {
             cause,
             "Check that the host is on, that sshd runs, and that the controller has a route to it.",
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debug_shows_no_password_and_no_private_key() {
+        assert!(!format!("{:?}", Credential::Password("hunter2".into())).contains("hunter2"));
+        let key = UserKey::parse(UserKey::generate().unwrap().expose().as_bytes()).unwrap();
+        let seed = key.0.key_data().ed25519().unwrap().private.to_bytes();
+        let shown = format!("{:?}", Credential::Key(key));
+        let hex: String = seed.iter().map(|byte| format!("{byte:02x}")).collect();
+        assert!(!shown.contains(&format!("{seed:?}")) && !shown.to_lowercase().contains(&hex), "{shown}");
     }
 }

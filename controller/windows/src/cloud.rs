@@ -1,7 +1,7 @@
 //! What a node needs because of the cloud that it is on.
 
+use crate::layout;
 use crate::state::{File, Service, command_line};
-use crate::{kubelet, layout};
 use serde_json::json;
 use winpool_api::machine::NodeIdentity;
 use winpool_api::platform::PlatformKind;
@@ -60,7 +60,7 @@ fn node_manager(release: &str, program: &str, node: &NodeIdentity) -> Service {
     Service {
         name: NODE_MANAGER,
         command: command_line(words),
-        depends_on: vec![kubelet::NAME],
+        depends_on: vec![layout::KUBELET_SERVICE],
         log: layout::log(NODE_MANAGER),
         ..Default::default()
     }

@@ -11,7 +11,7 @@ use winpool_model::facts::NodeAccess;
 use winpool_model::kubelet::kubelet_settings;
 use winpool_model::release::KUBELET;
 
-pub const NAME: &str = "kubelet";
+pub const NAME: &str = layout::KUBELET_SERVICE;
 pub const PORT: u16 = 10250;
 const CONFIG: &str = r"C:\winpool\config\kubelet.json";
 

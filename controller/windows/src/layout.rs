@@ -1,5 +1,8 @@
 //! Where things are on a host. Only SYSTEM and Administrators can open what is below `C:\winpool`.
 
+/// The name of the kubelet's service, which most others depend on.
+pub const KUBELET_SERVICE: &str = "kubelet";
+
 pub const BIN: &str = r"C:\winpool\bin";
 pub const CONFIG: &str = r"C:\winpool\config";
 pub const API_CA: &str = r"C:\winpool\config\api-ca.crt";

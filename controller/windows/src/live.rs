@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Map, json};
 use winpool_api::automation::UpdateSource;
 use winpool_api::node::Node;
+use winpool_model::SecretText;
 use winpool_model::facts::{ClusterFacts, DEFAULT_VXLAN_PORT, HostRequirements};
 use winpool_model::registries::{Registries, split_image};
 
@@ -31,7 +32,7 @@ impl LiveConfig {
     }
 }
 
-/// Not `Debug`, since it holds logins.
+/// The document that a host gets. It has the logins as plain text, and so is not `Debug`.
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Live {
@@ -93,7 +94,8 @@ fn host_requirements(cluster: &ClusterFacts, live: &Live) -> HostRequirements {
 
 fn render(cluster: &ClusterFacts, node: &Node) -> Live {
     let Registries { logins, trusted_cas, .. } = &cluster.registries;
-    let auths: Map<_, _> = logins.0.iter().map(|(scope, login)| (scope.clone(), json!({"auth": login}))).collect();
+    let auths: Map<_, _> =
+        logins.0.iter().map(|(scope, login)| (scope.clone(), json!({"auth": login.expose()}))).collect();
     let mut files = vec![
         File { path: layout::KUBELET_CLIENT_CA.into(), text: Some(cluster.access.kubelet_client_ca.clone()) },
         File {
@@ -102,8 +104,11 @@ fn render(cluster: &ClusterFacts, node: &Node) -> Live {
         },
         File { path: layout::WANTED_API_CA.into(), text: Some(cluster.access.api_ca.clone()) },
     ];
-    files.extend(mirrors::files(&cluster.registries));
-    let image = |name: &String| Image { name: name.clone(), login: logins.of(&split_image(name).0).map(String::from) };
+    files.extend(mirrors::files(&cluster.registries).map(|file| File { path: file.path, text: Some(file.text) }));
+    let image = |name: &String| Image {
+        name: name.clone(),
+        login: logins.of(&split_image(name).0).map(|login| login.expose().into()),
+    };
     Live {
         files,
         registries: layout::REGISTRIES,
@@ -120,12 +125,12 @@ fn render(cluster: &ClusterFacts, node: &Node) -> Live {
 }
 
 fn containerd_logins(registries: &Registries) -> Vec<Login> {
-    let entry = |scope: &str, mirror: &str, login: &str| {
+    let entry = |scope: &str, mirror: &str, login: &SecretText| {
         let registry = mirror.split('/').next().unwrap_or_default();
         Login {
             scope: scope.trim_end_matches('/').into(),
             registry: registry.into(),
-            toml: containerd::login_table(registry, login),
+            toml: containerd::login_table(registry, login.expose()),
         }
     };
     let mut all: Vec<_> = registries.logins.0.iter().map(|(scope, login)| entry(scope, scope, login)).collect();

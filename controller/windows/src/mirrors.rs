@@ -1,12 +1,16 @@
 //! A cluster's registry mirrors, as containerd's `hosts.toml` files.
 
 use crate::layout;
-use crate::live::File;
 use std::collections::BTreeMap;
 use winpool_model::registries::{NodeMirror, Registries};
 
-/// One that containerd cannot take is left out, and the pool's condition `ImageMirrorsApplied` names it.
-pub fn files(registries: &Registries) -> impl Iterator<Item = File> {
+pub struct HostsFile {
+    pub path: String,
+    pub text: String,
+}
+
+/// A mirror that containerd cannot take is left out, and the pool's condition `ImageMirrorsApplied` names it.
+pub fn files(registries: &Registries) -> impl Iterator<Item = HostsFile> {
     let mut hosts = BTreeMap::<_, toml::Table>::new();
     for entry in &registries.mirrors {
         for mirror in &entry.mirrors {
@@ -16,7 +20,7 @@ pub fn files(registries: &Registries) -> impl Iterator<Item = File> {
             };
             // As on OpenShift, a mirror serves digests, and only the source resolves tags.
             let mut settings = toml::toml! { capabilities = ["pull"] override_path = true };
-            if let Some(login) = registries.logins.of(&mirror.0).map(|login| format!("Basic {login}")) {
+            if let Some(login) = registries.logins.of(&mirror.0).map(|login| format!("Basic {}", login.expose())) {
                 settings.insert("header".into(), toml::toml! { authorization = login }.into());
             }
             // Names that differ only in case are one folder on Windows.
@@ -27,9 +31,9 @@ pub fn files(registries: &Registries) -> impl Iterator<Item = File> {
     hosts.into_iter().map(|(registry, hosts)| {
         // A folder's name cannot hold a colon.
         let folder = registry.split_once(':').map_or(registry.clone(), |(host, port)| format!("{host}_{port}_"));
-        File {
+        HostsFile {
             path: format!(r"{}\{folder}\hosts.toml", layout::REGISTRIES),
-            text: Some(toml::toml! { host = hosts }.to_string()),
+            text: toml::toml! { host = hosts }.to_string(),
         }
     })
 }
@@ -50,7 +54,7 @@ mod tests {
         let registries = Registries { mirrors: serde_json::from_value(sources).unwrap(), logins, trusted_cas: vec![] };
         let [file] = &files(&registries).collect::<Vec<_>>()[..] else { panic!("not one file") };
         assert_eq!(file.path, r"C:\winpool\registries\a.io_5000_\hosts.toml");
-        let hosts = toml::from_str::<Value>(file.text.as_ref().unwrap()).unwrap()["host"].take();
+        let hosts = toml::from_str::<Value>(&file.text).unwrap()["host"].take();
         assert_eq!(hosts.as_object().unwrap().keys().collect::<Vec<_>>(), ["https://z.io/v2/copy", "https://m.io/v2"]);
         assert_eq!(hosts["https://z.io/v2/copy"]["header"]["authorization"], "Basic bG9naW4=");
         assert_eq!(hosts["https://m.io/v2"], json!({"capabilities": ["pull"], "override_path": true}));

@@ -43,9 +43,9 @@ def refusal(status: int, reason: str, message: str) -> Refusal:
     return Refusal(reply({"error": {"code": status, "message": message, "errors": errors}}, status))
 
 
-def found(among: dict[str, Json], name: str) -> Json:
+def found(among: dict[str, Json], name: str, path: str | None = None) -> Json:
     if name not in among:
-        raise refusal(404, "notFound", f"The resource '{name}' was not found")
+        raise refusal(404, "notFound", f"The resource '{path or name}' was not found")
     return among[name]
 
 
@@ -138,7 +138,8 @@ class Gce:
         return found(newest, f"{given['project']}/{given['family']}")
 
     def get(self, given: dict[str, str], _: Json) -> Json:
-        return found(self.instances, f"{given['zone']}/{given['instance']}")
+        zone, name = given["zone"], given["instance"]
+        return found(self.instances, f"{zone}/{name}", f"projects/{PROJECT}/zones/{zone}/instances/{name}")
 
     def list_instances(self, given: dict[str, str], _: Json) -> Json:
         self.world.call["action"] = "next page" if "pageToken" in given else "list"

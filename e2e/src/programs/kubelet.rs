@@ -190,8 +190,10 @@ impl Kubelet {
         let now = format!("{:.0}", jiff::Timestamp::now());
         let pods = self.config["maxPods"].as_u64().unwrap_or(110).to_string();
         let unreserved = |kinds: &[&str], name: &str, whole: i64| {
-            let reserved =
-                kinds.iter().filter_map(|kind| self.config[kind][name].as_str()).map(winpool_api::automation::amount);
+            let reserved = kinds
+                .iter()
+                .filter_map(|kind| self.config[kind][name].as_str())
+                .filter_map(winpool_model::quantity::millis);
             format!("{}m", whole * 1000 - reserved.sum::<i64>())
         };
         let resources = |kinds| json!({"cpu": unreserved(kinds, "cpu", PROCESSORS), "memory": unreserved(kinds, "memory", MEMORY_BYTES), "pods": pods});

@@ -51,7 +51,7 @@ fn pending_pods_take_a_spare_then_just_enough_machines_and_idle_ones_go() {
     management.await_condition("wnp/win", "WarmPoolReady", "False QuotaExceeded");
     lab.edit_pool(json!({"warmPool": null}));
     until(spare.clone(), || management.names("wm"));
-    cloud.mend("quota");
+    cloud.clear_fault("quota");
 
     // A launch that has only been refused leaves no doubt, so its machine does not wait for a VM to show.
     cloud.fault("permission", "");
@@ -60,7 +60,7 @@ fn pending_pods_take_a_spare_then_just_enough_machines_and_idle_ones_go() {
     until(["false"; 2], || management.each("wm", "{.spec.launch.isAsked}"));
     lab.edit_pool(json!({"warmPool": null}));
     until(spare.clone(), || management.names("wm"));
-    cloud.mend("permission");
+    cloud.clear_fault("permission");
 
     hosted.run("scale deployment/web --replicas=4");
     until(4, running);

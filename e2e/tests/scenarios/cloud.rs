@@ -50,7 +50,7 @@ impl Cloud<'_> {
         fs::write(self.0.path(&self.path(&format!("faults/{name}"))), value).unwrap();
     }
 
-    pub fn mend(&self, name: &str) {
+    pub fn clear_fault(&self, name: &str) {
         fs::remove_file(self.0.path(&self.path(&format!("faults/{name}")))).unwrap();
     }
 
@@ -69,7 +69,7 @@ impl Cloud<'_> {
         self.settings(json!({field: [{"key": key, "value": value}]}))
     }
 
-    pub fn spot_in_two_places(&self) -> Value {
+    pub fn spot_in_two_failure_domains(&self) -> Value {
         let domains = [self.failure_domain(0), self.failure_domain(1)];
         self.settings(match self.1 {
             "AWS" => json!({"subnets": domains.map(|id| json!({"id": id})), "placement": {"marketType": "Spot"}}),

@@ -20,7 +20,7 @@ fn lifecycle(platform: &'static str, check: impl FnOnce(&Lab, &Value, &Value)) {
     until(1, || cloud.vms().len());
     lab.run("stop", "controller");
     assert!(management.each("wm", "{.spec.instanceID}").is_empty());
-    cloud.mend("hold-reply");
+    cloud.clear_fault("hold-reply");
     lab.run("start", "controller");
     lab.await_ready();
     let [vm] = &cloud.vms()[..] else { panic!("{:?}", cloud.vms()) };
@@ -52,7 +52,7 @@ fn lifecycle(platform: &'static str, check: impl FnOnce(&Lab, &Value, &Value)) {
     // The upgrade brings Spot VMs too, and only the second of their two failure domains has capacity.
     let (old, watch) = (cloud.each("/name"), hosted.watch("nodes", &node_summary()));
     cloud.fault("capacity", &cloud.failure_domain(0));
-    let mut upgrade = cloud.spot_in_two_places();
+    let mut upgrade = cloud.spot_in_two_failure_domains();
     upgrade["version"] = "4.21".into();
     lab.edit_pool(upgrade);
     lab.await_ready();

@@ -69,7 +69,7 @@ fn a_pool_that_cannot_launch_says_why_and_leaves_no_vm_behind() {
 
     // The first VM's script cannot install OpenSSH, so it is replaced. The next VM looks old, and then loses its machine.
     cloud.fault("no-egress", "");
-    cloud.mend("quota");
+    cloud.clear_fault("quota");
     lab.await_reason("Booting", "");
     let first = lab.run("instances", "");
     cloud.fault("no-boot", "");

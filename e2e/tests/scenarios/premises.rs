@@ -69,7 +69,7 @@ fn on_kubevirt() {
     cloud.fault("capacity", "");
     lab.edit_pool(image(json!({"pvc": {"name": "windows"}})));
     lab.await_reason("InsufficientCapacity", "Insufficient memory");
-    cloud.mend("capacity");
+    cloud.clear_fault("capacity");
     lab.await_ready();
     let name = check_first_boot(&lab);
     let identity = format!("{{.spec.providerID}} {}", crate::support::TAINTS);

@@ -8,6 +8,7 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::{Api, Client};
 use winpool_api::keys::LEASE;
 use winpool_inspect::findings::{CheckResult, CheckStatus};
+use winpool_runtime::error::unless_gone;
 
 /// Far beyond a Lease's term, since this machine's clock is not the cluster's.
 const STALE_SECONDS: i64 = 120;
@@ -21,7 +22,8 @@ pub struct LeaderFlags {
 
 impl LeaderFlags {
     pub async fn check(&self, client: &Client) -> CheckResult {
-        match answer(Api::<Lease>::namespaced(client.clone(), &self.lease_namespace).get_opt(LEASE)).await {
+        let leases = Api::<Lease>::namespaced(client.clone(), &self.lease_namespace);
+        match answer(async { unless_gone(leases.get(LEASE).await, LEASE) }).await {
             Ok(lease) => check_lease(
                 lease.and_then(|lease| lease.spec).unwrap_or_default(),
                 &self.lease_namespace,

@@ -1,6 +1,7 @@
 //! Text for a terminal.
 
 use anstream::{AutoStream, ColorChoice};
+use anstyle::AnsiColor;
 use jiff::SignedDuration;
 use std::time::Duration;
 
@@ -23,13 +24,14 @@ impl Palette {
     }
 
     pub fn paint(self, tone: Tone, text: &str) -> String {
-        let code = match tone {
-            Tone::Good if self.has_colour => 32,
-            Tone::Busy if self.has_colour => 33,
-            Tone::Bad if self.has_colour => 31,
+        let colour = match tone {
+            Tone::Good if self.has_colour => AnsiColor::Green,
+            Tone::Busy if self.has_colour => AnsiColor::Yellow,
+            Tone::Bad if self.has_colour => AnsiColor::Red,
             _ => return line(text),
         };
-        format!("\x1b[{code}m{}\x1b[0m", line(text))
+        let style = colour.on_default();
+        format!("{style}{}{style:#}", line(text))
     }
 
     /// One line for each row. A column that is empty in all of them takes no room.
@@ -49,12 +51,12 @@ pub fn plain(text: impl ToString) -> (Tone, String) {
     (Tone::Plain, text.to_string())
 }
 
-/// Messages and logs quote hosts, which must not steer the terminal.
+/// Replaces control characters, since messages and logs quote hosts, which must not send the terminal escape sequences.
 pub fn line(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && letter != '\t', " ")
 }
 
-/// Its two largest units.
+/// A duration in its two largest units.
 pub fn age(seconds: i64) -> String {
     match seconds.max(0) {
         seconds @ ..60 => format!("{seconds}s"),

@@ -9,6 +9,7 @@ use kube::Client;
 use kube::api::{Patch, PatchParams};
 use serde_json::Value;
 use std::time::Duration;
+use winpool_runtime::error::unless_gone;
 
 macro_rules! manifest {
     ($path:literal) => {
@@ -95,7 +96,8 @@ fn placeholder_image() -> anyhow::Result<String> {
 
 /// So that a second run never puts the placeholder over an image that works.
 async fn installed_image(client: &Client, deployment: &Value) -> anyhow::Result<Option<String>> {
-    let found = objects::api(client, deployment).get_opt(objects::name(deployment)).await.map_err(objects::explain)?;
+    let name = objects::name(deployment);
+    let found = unless_gone(objects::api(client, deployment).get(name).await, name).map_err(objects::explain)?;
     Ok(found.and_then(|found| Some(found.data.pointer(IMAGE_FIELD)?.as_str()?.into())))
 }
 

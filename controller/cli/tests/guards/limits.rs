@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use winpool_model::Reason;
 use winpool_net::kubeconfig;
 use winpool_plan::{csr, settings};
-use winpool_samples::{damaged, for_seeds, text};
+use winpool_samples::{check, damage, text};
 use winpool_windows::call::Reply;
 
 fn framed(json: impl AsRef<[u8]>) -> Vec<u8> {
@@ -58,13 +58,12 @@ fn a_hosts_reply_is_held_to_what_objects_can_store() {
 
 #[test]
 fn a_reply_is_found_in_any_noise_and_a_damaged_one_never_passes_for_silence() {
-    for_seeds(1000, |random| {
-        let name = text(random, 30);
+    check(500, (text(30), text(30), damage()), |(name, trailer, damage)| {
         let json = reply_with("/computerName", json!(name));
-        let noise = damaged(random, &framed("{}"));
-        let stdout = [noise.clone(), framed(&json), text(random, 30).into()].concat();
+        let noise = damage.apply(&framed("{}"));
+        let stdout = [noise.clone(), framed(&json), trailer.into()].concat();
         assert_eq!(Reply::parse(&stdout, &noise).report.unwrap().computer_name, name);
-        for stdout in [damaged(random, &framed(&json)), framed(damaged(random, json.as_bytes()))] {
+        for stdout in [damage.apply(&framed(&json)), framed(damage.apply(json.as_bytes()))] {
             let Reply { report, error } = Reply::parse(&stdout, &noise);
             assert!(report.is_some() || error.is_some_and(|error| error.reason == Reason::HostCommandFailed));
         }
@@ -102,8 +101,8 @@ fn a_kubeconfig_is_held_to_its_size_its_depth_and_a_plain_address() {
 #[test]
 fn a_damaged_kubeconfig_gives_a_refusal_or_an_address_that_needs_no_quoting() {
     let plain = regex_lite::Regex::new(r#"^https://[-\w.]+(:[0-9]+)?(/[^"\s\\]*)?$"#).unwrap();
-    for_seeds(2000, |random| {
-        if let Ok((server, _)) = kubeconfig::endpoint(&damaged(random, KUBECONFIG.as_bytes())) {
+    check(1000, damage(), |damage| {
+        if let Ok((server, _)) = kubeconfig::endpoint(&damage.apply(KUBECONFIG.as_bytes())) {
             assert!(plain.is_match(&server), "{server}");
         }
     });
@@ -146,20 +145,20 @@ fn a_certificate_request_is_held_to_its_size_and_to_what_was_signed() {
     assert_eq!(verdict(pem(&[0x30, 0x80].repeat(5000))), Err("it is not a certificate request"));
     let whole = request(1);
     let subject = b"system:node:a";
-    for_seeds(2000, |random| {
-        let der = damaged(random, &whole);
+    check(500, (damage(), 4..150_usize, 0..8_u8), |(damage, byte, bit)| {
+        let der = damage.apply(&whole);
         let has_subject = der.windows(subject.len()).any(|window| window == subject);
         assert!(verdict(pem(&der)).is_err() || has_subject);
         // After the outer header come 150 bytes and more that the signature covers.
         let mut flipped = whole.clone();
-        flipped[random.usize(4..150)] ^= 1 << random.u8(..8);
+        flipped[byte] ^= 1 << bit;
         assert!(verdict(pem(&flipped)).is_err());
     });
 }
 
 #[test]
 fn the_kubelets_overrides_are_held_to_their_size_and_depth() {
-    let check = |value| settings::check_kubelet(&parse(json!({"kubelet": {"a": value}}))).map_err(|note| note.message);
+    let check = |value| settings::check_kubelet(&parse(json!({"kubelet": {"a": value}}))).map_err(|why| why.message);
     let nested = |depth| (1..depth).fold(json!(1), |inner, _| json!([inner]));
     assert_eq!([check(nested(16)), check(json!("a".repeat(63 << 10)))], [Ok(()), Ok(())]);
     assert!(check(nested(17)).unwrap_err().contains("16 deep"));

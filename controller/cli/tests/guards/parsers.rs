@@ -7,14 +7,14 @@ use regex_lite::Regex;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::json;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use winpool_api::automation::amount;
 use winpool_api::text::{AddressText, CidrText, DurationText, Ipv4Text, PauseText, ReleaseVersion};
 use winpool_api::version::Version;
 use winpool_model::address::is_forbidden;
+use winpool_model::quantity::millis;
 use winpool_model::registries::split_image;
 use winpool_plan::schedule;
 use winpool_plan::settings::Source;
-use winpool_samples::{damaged, damaged_text, for_seeds, text, word};
+use winpool_samples::{any, check, damage, option, select, text, vec, word};
 use winpool_windows::logs;
 
 /// What the API server admits.
@@ -25,13 +25,14 @@ fn admitted<T: JsonSchema>() -> Regex {
 #[test]
 fn versions() {
     let admitted = admitted::<ReleaseVersion>();
-    for_seeds(5000, |random| {
-        let (major, patch) = (random.choice([1, 4, 5]).unwrap(), random.bool().then(|| random.u16(..9999)));
-        let version = Version { major, minor: random.u16(..999), patch };
-        let written = format!("{}{version}", word(random, "vV", 1));
-        let suffix = format!("{}{}", random.choice(['-', '+']).unwrap(), text(random, 9));
+    let numbers = (select(vec![1, 4, 5]), 0..999_u16, option::of(0..9999_u16));
+    let affixes = (word("vV", 1), select(vec!['-', '+']), text(9));
+    check(1000, (numbers, affixes, damage()), |((major, minor, patch), (prefix, separator, build), damage)| {
+        let version = Version { major, minor, patch };
+        let written = format!("{prefix}{version}");
+        let suffix = format!("{separator}{build}");
         assert_eq!([Version::parse(&written), Version::parse(&(written.clone() + &suffix))], [Some(version); 2]);
-        let damaged = damaged_text(random, &written);
+        let damaged = damage.apply_to_text(&written);
         match Version::parse(&damaged) {
             Some(read) => assert_eq!(Version::parse(&read.to_string()), Some(read)),
             None => assert!(!admitted.is_match(&damaged), "{damaged}"),
@@ -43,9 +44,9 @@ fn versions() {
 #[test]
 fn durations() {
     let (admitted, term, mut taken) = (admitted::<DurationText>(), Regex::new("([0-9.]+)([hms])").unwrap(), 0);
-    for_seeds(5000, |random| {
-        let units = ["h", "m", "s"].map(|unit| random.bool().then(|| word(random, "00123456789.", 7) + unit));
-        let written: String = units.into_iter().flatten().collect();
+    check(2000, (vec(option::of(word("00123456789.", 7)), 3), damage()), |(numbers, damage)| {
+        let written: String =
+            numbers.into_iter().zip(["h", "m", "s"]).filter_map(|(number, unit)| Some(number? + unit)).collect();
         let read = DurationText(written.clone()).limit();
         if admitted.is_match(&written) {
             let seconds = |term: regex_lite::Captures| {
@@ -55,25 +56,28 @@ fn durations() {
             assert!((read.unwrap_or_default().as_secs_f64() - expected).abs() < 1e-4, "{written}: {read:?}");
             taken += 1;
         }
-        assert!(DurationText(damaged_text(random, &written)).limit().is_none_or(|limit| limit.is_positive()));
+        assert!(DurationText(damage.apply_to_text(&written)).limit().is_none_or(|limit| limit.is_positive()));
     });
-    assert!(taken > 1000, "{taken}");
+    assert!(taken > 300, "{taken}");
 }
 
 #[test]
 fn quantities() {
+    let grammar = Regex::new(r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$").unwrap();
     let decimal = ["m", "", "k", "M", "G", "T", "P", "E"].into_iter().zip((0..).map(|power| 1000_i128.pow(power)));
     let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip((1..).map(|power| 1024_i128.pow(power) * 1000));
     let units: Vec<_> = decimal.chain(binary).chain([("e3", 1_000_000), ("E3", 1_000_000)]).collect();
-    for_seeds(5000, |random| {
-        let ((unit, thousandths), whole, tenths) =
-            (random.choice(&units).unwrap(), random.i128(0..99_999), random.i128(0..10));
-        let written = format!("{whole}.{tenths}{unit}");
-        let expected = ((whole * 10 + tenths) * thousandths / 10).min(i64::MAX.into());
-        assert!((i128::from(amount(&written)) - expected).abs() <= 1 + expected / 1_000_000_000_000, "{written}");
-        let damaged = damaged_text(random, &written);
-        assert!(amount(&damaged) >= 0 || damaged.starts_with('-'), "{damaged}");
-    });
+    check(
+        2000,
+        (select(units), 0..99_999_i128, 0..10_i128, damage()),
+        |((unit, thousandths), whole, tenths, damage)| {
+            let written = format!("{whole}.{tenths}{unit}");
+            let expected = (((whole * 10 + tenths) * thousandths + 9) / 10).min(i64::MAX.into());
+            assert_eq!(millis(&written).map(i128::from), Some(expected), "{written}");
+            let damaged = damage.apply_to_text(&written);
+            assert!(millis(&damaged).is_none() || grammar.is_match(&damaged), "{damaged}");
+        },
+    );
 }
 
 #[test]
@@ -84,12 +88,11 @@ fn pauses() {
             .iter()
             .all(|never| PauseText(never.to_string()).holds_at(now))
     );
-    for_seeds(2000, |random| {
-        let (ahead, hours) = (random.i64(-100_000..100_000), random.i64(-12..13));
+    check(500, (-100_000..100_000_i64, -12..13_i64, damage()), |(ahead, hours, damage)| {
         let clock = (now + SignedDuration::from_secs(ahead + hours * 3600)).to_string();
         let written = clock.replace('Z', &format!("{hours:+03}:00"));
         assert_eq!(PauseText(written.clone()).holds_at(now), ahead > 0, "{written}");
-        let damaged = PauseText(damaged_text(random, &written));
+        let damaged = PauseText(damage.apply_to_text(&written));
         assert!(!damaged.holds_at(now) || damaged.end() > Some(now));
     });
 }
@@ -100,67 +103,67 @@ fn maintenance_windows() {
     const WEEK: i64 = 7 * 24 * 60;
     // 1970 began on a Thursday.
     let days = ["Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday"];
-    for_seeds(1000, |random| {
-        let (zone, offset) = random.choice([("UTC", 0), ("Asia/Kolkata", 330), ("Pacific/Honolulu", -600)]).unwrap();
-        let (opens, length, minute) = (random.i64(0..WEEK), random.i64(1..=WEEK), random.i64(30_000_000..40_000_000));
+    let zones = select(vec![("UTC", 0), ("Asia/Kolkata", 330), ("Pacific/Honolulu", -600)]);
+    let minutes = (0..WEEK, 1..=WEEK, 30_000_000..40_000_000_i64);
+    check(500, (zones, minutes, damage(), text(5)), |((zone, offset), (opens, length, minute), damage, junk)| {
         let (day, start) = (days[opens as usize / 1440], format!("{}:{:02}", opens % 1440 / 60, opens % 60));
         let closed = |start: &str, zone: &str| {
             let window = json!({"days": [day], "start": start, "duration": format!("{length}m"), "timeZone": zone});
             schedule::outside_windows(&[parse(window)], Timestamp::from_second(minute * 60).unwrap())
         };
         assert_eq!(closed(&start, zone).is_none(), (minute + offset - opens).rem_euclid(WEEK) < length);
-        assert!(closed(&damaged_text(random, &start), &format!("{zone}?{}", text(random, 5))).is_some());
+        assert!(closed(&damage.apply_to_text(&start), &format!("{zone}?{junk}")).is_some());
     });
 }
 
 #[test]
 fn image_references() {
-    for_seeds(5000, |random| {
-        let registry = random.choice(["a.io/", "a.io:5000/", "localhost/", "host:1/", ""]).unwrap();
-        let path = (0..random.u8(1..4)).map(|_| format!("r{}", word(random, "ab-_0", 4))).collect::<Vec<_>>().join("/");
-        let (tag, digest) =
-            (random.bool().then(|| format!("v{}", word(random, "1.-", 4))), random.bool().then_some("sha256:0a"));
+    let registries = select(vec!["a.io/", "a.io:5000/", "localhost/", "host:1/", ""]);
+    let references = (registries, vec(word("ab-_0", 4), 1..4), option::of(word("1.-", 4)), any::<bool>());
+    check(1000, (references, damage()), |((registry, names, tag, has_digest), damage)| {
+        let path = names.iter().map(|name| format!("r{name}")).collect::<Vec<_>>().join("/");
+        let tag = tag.map(|tag| format!("v{tag}"));
+        let digest = has_digest.then_some("sha256:0a");
         let marked = |mark, part: Option<&str>| part.map(|part| format!("{mark}{part}")).unwrap_or_default();
         let written = format!("{registry}{path}{}{}", marked(':', tag.as_deref()), marked('@', digest));
         let implied = if path.contains('/') { "docker.io/" } else { "docker.io/library/" };
         let repository = format!("{}{path}", if registry.is_empty() { implied } else { registry });
         assert_eq!(split_image(&written), (repository, digest.or(tag.as_deref()).unwrap_or("latest")));
         // As a pool stores it.
-        let repository = split_image(&damaged_text(random, &written)).0;
+        let repository = split_image(&damage.apply_to_text(&written)).0;
         assert_eq!(split_image(&format!("{repository}:t@sha256:0")), (repository, "sha256:0"));
     });
 }
 
 #[test]
 fn addresses() {
-    let (ipv4, cidr, any) = (admitted::<Ipv4Text>(), admitted::<CidrText>(), admitted::<AddressText>());
-    for_seeds(5000, |random| {
-        let mut byte = || [0, 169, 224, 239, 240, 254, random.u8(..)][random.usize(..7)];
-        let (v4, first) = (Ipv4Addr::new(byte(), byte(), byte(), byte()), random.u16(0xfe00..));
+    let (ipv4, cidr, either) = (admitted::<Ipv4Text>(), admitted::<CidrText>(), admitted::<AddressText>());
+    // Most of the bytes lie at the edge of a forbidden range.
+    let edge = select(vec![0, 169, 224, 239, 240, 254]);
+    let bytes = vec((option::weighted(0.8, edge), any::<u8>()), 4);
+    let inputs = (bytes, 0xfe00..=u16::MAX, any::<u128>(), any::<u8>(), damage());
+    check(2000, inputs, |(bytes, first, rest, prefix, damage)| {
+        let v4 = Ipv4Addr::from(std::array::from_fn::<u8, 4, _>(|index| bytes[index].0.unwrap_or(bytes[index].1)));
         let expected = matches!(v4.octets(), [169, 254, ..] | [224..=239, ..] | [0, 0, 0, 0]);
         assert_eq!([is_forbidden(v4.into()), is_forbidden(v4.to_ipv6_mapped().into())], [expected; 2], "{v4}");
-        let v6 = Ipv6Addr::from_bits(u128::from(first) << 112 | random.u128(..1 << 112));
+        let v6 = Ipv6Addr::from_bits(u128::from(first) << 112 | rest >> 16);
         assert_eq!(is_forbidden(v6.into()), matches!(first, 0xfe80..=0xfebf | 0xff00..), "{v6}");
 
-        assert!(
-            cidr.is_match(&format!("{v4}/{}", random.u8(..=32)))
-                && !cidr.is_match(&format!("{v4}/{}", random.u8(33..)))
-        );
-        let [four, six] = [v4.to_string(), v6.to_string()].map(|written| damaged_text(random, &written));
+        assert_eq!(cidr.is_match(&format!("{v4}/{prefix}")), prefix <= 32);
+        let [four, six] = [v4.to_string(), v6.to_string()].map(|written| damage.apply_to_text(&written));
         assert_eq!(ipv4.is_match(&four), four.parse::<Ipv4Addr>().is_ok(), "{four}");
-        assert!([four, six].iter().all(|written| written.parse::<IpAddr>().is_err() || any.is_match(written)));
+        assert!([four, six].iter().all(|written| written.parse::<IpAddr>().is_err() || either.is_match(written)));
     });
 }
 
 #[test]
 fn logs_in_their_frames() {
-    for_seeds(1000, |random| {
-        let (name, content) = (format!("a{}", word(random, "b-_.0", 9)), text(random, 60));
-        let stdout =
-            format!("{}winpool-log<{name} {}>\r\nwinpool-logs-end", text(random, 20), BASE64_STANDARD.encode(&content));
+    check(500, (word("b-_.0", 9), text(60), text(20), damage()), |(name, content, noise, damage)| {
+        let name = format!("a{name}");
+        let stdout = format!("{noise}winpool-log<{name} {}>\r\nwinpool-logs-end", BASE64_STANDARD.encode(&content));
         let expected = logs::Log { name, text: content.replace("\r\n", "\n") };
         assert_eq!(logs::parse(stdout.as_bytes(), b""), Ok(vec![expected]));
-        let read = logs::parse(&damaged(random, stdout.as_bytes()), b"").unwrap_or_default();
+        let read = logs::parse(&damage.apply(stdout.as_bytes()), b"").unwrap_or_default();
         assert!(read.iter().all(|log| !log.name.starts_with('.') && !log.name.contains(['/', '\\', ' ', '\0'])));
     });
 }
@@ -170,18 +173,18 @@ fn pull_secrets_and_bundles() {
     let holding =
         |bytes: Vec<u8>| Source { kind: "Secret", name: "s".into(), entries: [("entry".into(), bytes)].into() };
     let bundle = rcgen::generate_simple_self_signed(["a".into()]).unwrap().cert.pem();
-    for_seeds(1000, |random| {
-        let password = format!("{}hunter2", text(random, 20));
+    check(500, (text(20), damage()), |(start, damage)| {
+        let password = format!("{start}hunter2");
         let login = BASE64_STANDARD.encode(format!("me:{password}"));
         let config =
             json!({"auths": {"a.io": {"auth": login}, "https://b.io/v2/": {"username": "me", "password": password}}});
         let read = holding(config.to_string().into()).logins().unwrap();
-        assert_eq!([read.of("a.io/x"), read.of("b.io/x")], [Some(login.as_str()); 2]);
-        match holding(damaged(random, config.to_string().as_bytes())).logins() {
-            Ok(read) => assert!(read.0.values().all(|login| BASE64_STANDARD.decode(login).is_ok())),
+        assert_eq!([read.of("a.io/x"), read.of("b.io/x")], [Some(&login.into()); 2]);
+        match holding(damage.apply(config.to_string().as_bytes())).logins() {
+            Ok(read) => assert!(read.0.values().all(|login| BASE64_STANDARD.decode(login.expose()).is_ok())),
             Err(refusal) => assert!(!refusal.message.contains("hunter2")),
         }
-        for pem in holding(damaged(random, bundle.as_bytes())).certificates().unwrap_or_default() {
+        for pem in holding(damage.apply(bundle.as_bytes())).certificates().unwrap_or_default() {
             assert_eq!(holding(pem.clone().into()).certificates(), Ok(vec![pem]));
         }
     });

@@ -3,7 +3,7 @@
 use crate::text::kubelet_command;
 use serde_json::{Value, json};
 use std::process::Command;
-use winpool_samples::{AWKWARD, Rng, text, word};
+use winpool_samples::{AWKWARD, examples, text, word};
 
 /// Runs after the script's functions for files, in a folder that has these files.
 fn run(script: &str, files: &[(&str, String)]) -> String {
@@ -26,8 +26,7 @@ fn run(script: &str, files: &[(&str, String)]) -> String {
 /// On Linux too, .NET splits a process's arguments by Windows' rules.
 #[test]
 fn a_services_command_line_splits_into_the_words_that_it_was_made_of() {
-    let random = &mut Rng::with_seed(1);
-    let names: Vec<_> = (0..100).map(|_| word(random, "a \t\"\\\\&ü", 8)).chain([AWKWARD.into()]).collect();
+    let names: Vec<_> = examples(100, word("a \t\"\\\\&ü", 8)).into_iter().chain([AWKWARD.into()]).collect();
     let lines: Vec<_> = names.iter().map(|name| kubelet_command(name)).collect();
     let script = r"[Diagnostics.Process]::Start('printf', '%s\0 ' + (Read-Text lines)).WaitForExit()";
     let printed = run(script, &[("lines", lines.join(" "))]);
@@ -39,8 +38,7 @@ fn a_services_command_line_splits_into_the_words_that_it_was_made_of() {
 
 #[test]
 fn any_text_comes_back_from_a_hosts_json_as_it_went_in() {
-    let random = &mut Rng::with_seed(2);
-    let sent = json!({"texts": (0..200).map(|_| text(random, 40)).chain([AWKWARD.into()]).collect::<Vec<_>>()});
+    let sent = json!({"texts": examples(200, text(40)).into_iter().chain([AWKWARD.into()]).collect::<Vec<_>>()});
     let script = "Write-Text copy (ConvertTo-Json -InputObject (Read-Json sent))
         [Console]::OpenStandardOutput().Write([Text.Encoding]::UTF8.GetBytes((Read-Text copy)))";
     assert_eq!(serde_json::from_str::<Value>(&run(script, &[("sent", sent.to_string())])).unwrap(), sent);

@@ -9,7 +9,7 @@ use winpool_model::hosted::HostedCluster;
 use winpool_model::registries::{Logins, Registries};
 use winpool_model::{Reason, StatusMessage};
 use winpool_plan::cluster;
-use winpool_samples::{AWKWARD, for_seeds, text};
+use winpool_samples::{AWKWARD, check, text, word};
 use winpool_windows::call::{Call, Secrets};
 use winpool_windows::state::HostState;
 use winpool_windows::{Blueprint, LiveConfig, first_boot, with_host_key};
@@ -78,17 +78,19 @@ fn opened(value: Value) -> Value {
 }
 
 #[test]
-fn users_text_changes_nothing_but_its_own_place_in_what_a_host_gets() {
+fn users_text_changes_nothing_but_its_own_value_in_what_a_host_gets() {
     let plain = sent("zANYz", "zWORDz").to_string();
     assert!(plain.matches("zANYz").count() >= 13 && plain.matches("zWORDz").count() == 4, "{plain}");
     let escaped =
         |text: &str| json!(text).to_string().strip_prefix('"').unwrap().strip_suffix('"').unwrap().to_string();
-    for_seeds(100, |random| {
-        let any = format!("z{}z", if random.u8(..10) == 0 { AWKWARD.into() } else { text(random, 40) });
+    let assert_only_data = |middle: String| {
+        let any = format!("z{middle}z");
         let word = any.replace(['\0', '\r', '\n', ' ', ',', ';'], "");
         let expected = plain.replace("zANYz", &escaped(&any)).replace("zWORDz", &escaped(&word));
         assert_eq!(sent(&any, &word), serde_json::from_str::<Value>(&expected).unwrap());
-    });
+    };
+    assert_only_data(AWKWARD.into());
+    check(100, text(40), assert_only_data);
 }
 
 #[test]
@@ -107,8 +109,7 @@ fn a_proxy_cannot_add_a_variable_to_the_services() {
 fn a_mirrored_registry_names_no_folder_but_its_own() {
     let allowed = regex_lite::Regex::new(r"^C:\\winpool\\registries\\[-\w]+(\.[-\w]+)*\\hosts\.toml$").unwrap();
     let mut written = 0;
-    for_seeds(500, |random| {
-        let source = winpool_samples::word(random, r"aaa1..\\/:* ü", 6);
+    check(500, word(r"aaa1..\\/:* ü", 6), |source| {
         let mirrors = parse(json!([{"source": source, "mirrors": [format!("m.io/{source}")]}]));
         let mut call = Call::new(Verb::SyncConfig, String::new());
         let facts = facts(json!({}), Registries { mirrors, ..Default::default() }).unwrap();
@@ -127,8 +128,7 @@ fn a_mirrored_registry_names_no_folder_but_its_own() {
 fn a_first_boot_script_has_its_settings_as_base64_and_is_otherwise_the_same() {
     let script = |any: &str| with_host_key(&first_boot(PlatformKind::Metal3, any, 22, any, None), any, any);
     let plain = script("a");
-    for_seeds(100, |random| {
-        let any = text(random, 40);
+    check(100, text(40), |any| {
         let script = script(&any);
         let [_, key, _, settings, rest] = script.splitn(5, '\'').collect::<Vec<_>>()[..] else { panic!("{script}") };
         let [key, settings] = [key, settings]

@@ -1,5 +1,5 @@
 //! Whether the scheduler would put a pod on a node. It knows selectors, node affinity, taints, resources, host ports and
-//! anti-affinity by host. Whatever else holds a pod back is found out by a node that does not help.
+//! anti-affinity by host. Any other constraint shows only when a node has been added and the pod stays pending.
 
 use k8s_openapi::api::core::v1::{Container, NodeSelectorRequirement, Pod, PodAffinityTerm, Taint, Toleration};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use kube::core::{Selector, SelectorExt};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-pub use winpool_api::automation::amount;
+use winpool_model::quantity::millis;
 
 pub type Labels = BTreeMap<String, String>;
 /// In thousandths, by resource.
@@ -16,8 +16,14 @@ pub type Amounts = BTreeMap<String, i64>;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
+/// What a node offers. A malformed quantity is left out, so no pod that asks for that resource fits.
 pub fn amounts<'a>(given: impl IntoIterator<Item = (&'a String, &'a Quantity)>) -> Amounts {
-    given.into_iter().map(|(name, quantity)| (name.clone(), amount(&quantity.0))).collect()
+    given.into_iter().filter_map(|(name, quantity)| Some((name.clone(), millis(&quantity.0)?))).collect()
+}
+
+/// What a pod asks for. A malformed quantity counts as the largest there is, so that no node is added for it.
+fn requested<'a>(given: impl IntoIterator<Item = (&'a String, &'a Quantity)>) -> Amounts {
+    given.into_iter().map(|(name, quantity)| (name.clone(), millis(&quantity.0).unwrap_or(i64::MAX))).collect()
 }
 
 fn combine(mut into: Amounts, other: &Amounts, how: fn(i64, i64) -> i64) -> Amounts {
@@ -43,20 +49,20 @@ impl PodRequirements {
         let spec = pod.spec.clone().unwrap_or_default();
         // In a DaemonSet's template, a limit has not yet become the default request.
         let of = |container: &Container| {
-            amounts(container.resources.iter().flat_map(|given| given.limits.iter().chain(&given.requests).flatten()))
+            requested(container.resources.iter().flat_map(|given| given.limits.iter().chain(&given.requests).flatten()))
         };
-        let (mut lasting, mut peak) = (Amounts::new(), Amounts::new());
-        for first in spec.init_containers.iter().flatten() {
-            let during = combine(of(first), &lasting, i64::saturating_add);
+        let (mut sidecars, mut peak) = (Amounts::new(), Amounts::new());
+        for init in spec.init_containers.iter().flatten() {
+            let during = combine(of(init), &sidecars, i64::saturating_add);
             peak = combine(peak, &during, i64::max);
-            if first.restart_policy.as_deref() == Some("Always") {
-                lasting = during;
+            if init.restart_policy.as_deref() == Some("Always") {
+                sidecars = during;
             }
         }
         let running =
-            spec.containers.iter().fold(lasting, |sum, container| combine(sum, &of(container), i64::saturating_add));
+            spec.containers.iter().fold(sidecars, |sum, container| combine(sum, &of(container), i64::saturating_add));
         let mut requests =
-            combine(combine(running, &peak, i64::max), &amounts(spec.overhead.iter().flatten()), i64::saturating_add);
+            combine(combine(running, &peak, i64::max), &requested(spec.overhead.iter().flatten()), i64::saturating_add);
         requests.insert("pods".into(), 1000);
         Self { pod, requests }
     }
@@ -93,7 +99,7 @@ impl PodRequirements {
         ports.filter_map(|port| Some((port.host_port.filter(|number| *number > 0)?, port.protocol.as_ref())))
     }
 
-    fn shuns(&self, other: &Pod) -> bool {
+    fn has_anti_affinity_to(&self, other: &Pod) -> bool {
         let rules = self.pod.spec.as_ref().and_then(|spec| spec.affinity.as_ref()?.pod_anti_affinity.as_ref());
         let is_within = |term: &PodAffinityTerm| match &term.namespaces {
             _ if term.namespace_selector.is_some() => true,
@@ -136,7 +142,7 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 /// A node, real or expected.
 #[derive(Clone, Default)]
 pub struct NodeInfo {
-    /// Of a real one.
+    /// `None` for a node that does not exist yet.
     pub machine: Option<String>,
     pub labels: Labels,
     pub taints: Vec<Taint>,
@@ -145,11 +151,11 @@ pub struct NodeInfo {
 }
 
 impl NodeInfo {
-    /// Whatever its size and its other pods.
+    /// Whether the labels and taints allow the pod, whatever the node's size and its other pods.
     pub fn admits(&self, requirements: &PodRequirements) -> bool {
-        let mut barring = self.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
+        let mut blocking = self.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
         requirements.selects(&self.labels)
-            && barring.all(|taint| requirements.tolerations().any(|toleration| tolerates(toleration, taint)))
+            && blocking.all(|taint| requirements.tolerations().any(|toleration| tolerates(toleration, taint)))
     }
 
     /// A pod that would go anywhere, as HyperShift's Linux pods do, is no reason for a Windows node.
@@ -170,8 +176,8 @@ impl NodeInfo {
 
     pub fn fits(&self, requirements: &PodRequirements) -> bool {
         let clashes = |other: &PodRequirements| {
-            requirements.shuns(&other.pod)
-                || other.shuns(&requirements.pod)
+            requirements.has_anti_affinity_to(&other.pod)
+                || other.has_anti_affinity_to(&requirements.pod)
                 || requirements.host_ports().any(|port| other.host_ports().any(|taken| taken == port))
         };
         requirements
@@ -187,5 +193,24 @@ impl NodeInfo {
             self.free.entry(name.clone()).and_modify(|free| *free = free.saturating_sub(*asked));
         }
         self.pods.push(requirements.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::parse;
+    use serde_json::json;
+
+    #[test]
+    fn a_malformed_quantity_makes_no_pod_fit() {
+        let fits = |asked: &str, offered: &str| {
+            let pod = json!({"spec": {"containers": [{"name": "a", "resources": {"requests": {"cpu": asked}}}]}});
+            let allocatable: BTreeMap<String, Quantity> = parse(json!({"cpu": offered, "pods": "9"}));
+            NodeInfo { free: amounts(&allocatable), ..Default::default() }
+                .fits(&PodRequirements::new(Arc::new(parse(pod))))
+        };
+        assert!(fits("15e-1", "1500m") && !fits("1501m", "15e-1"));
+        assert!(!fits("lots", "4") && !fits("1", "4cores"));
     }
 }

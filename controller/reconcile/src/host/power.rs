@@ -96,7 +96,7 @@ impl PowerManager<'_> {
         let trusted_cas = sources.registries(Default::default(), "", &[bundle]).await?.trusted_cas;
         Ok(Access {
             address: bmc.address.0.clone(),
-            user: secret.line("username")?.into(),
+            user: secret.line("username")?,
             password: secret.line("password")?.into(),
             trusted_cas: (bmc.disable_certificate_verification != Some(true)).then_some(trusted_cas),
         })
@@ -135,13 +135,13 @@ impl PowerManager<'_> {
             }
         };
         let outcome = services.bmc.reset(access, reset).await;
-        services.events.publish(&**host, outcome.as_ref().err().map_or(&news, |failure| &failure.note)).await;
+        services.events.publish(&**host, outcome.as_ref().err().map_or(&news, |failure| &failure.why)).await;
         if let Some(recorded) = recorded.filter(|_| outcome.as_ref().is_err_and(|failure| failure.is_refusal)) {
             services
                 .writer
                 .save(&recorded.with_spec(host.edited(|_| ())), "the BMC has refused the power cycle")
                 .await?;
         }
-        Ok(outcome.map(|()| Power::Changing).map_err(|failure| failure.note))
+        Ok(outcome.map(|()| Power::Changing).map_err(|failure| failure.why))
     }
 }

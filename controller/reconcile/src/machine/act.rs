@@ -175,10 +175,10 @@ impl Act<'_> {
 fn with_new_host_key(machine: &WindowsMachine) -> Result<WindowsMachine, StatusMessage> {
     let unmade = || Reason::RequestFailed.message("The system gave no random bytes for a host key.");
     let (private, mut keyed) = (UserKey::generate().ok_or_else(unmade)?, machine.clone());
-    let public = UserKey::parse(private.as_bytes()).map_err(|_| unmade())?.public_line();
+    let public = UserKey::parse(private.expose().as_bytes()).map_err(|_| unmade())?.public_line();
     if let Some(launch) = &mut keyed.spec.launch {
         launch.first_boot =
-            launch.first_boot.as_ref().map(|script| winpool_windows::with_host_key(script, &private, &public));
+            launch.first_boot.as_ref().map(|script| winpool_windows::with_host_key(script, private.expose(), &public));
         launch.host_key = Some(public);
     }
     Ok(keyed)

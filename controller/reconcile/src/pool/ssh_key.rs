@@ -24,7 +24,7 @@ pub async fn generate(services: &Services, pool: &WindowsNodePool) -> Result<(),
     let secret = Secret {
         metadata,
         type_: Some("kubernetes.io/ssh-auth".into()),
-        string_data: Some([(KEY_IN_SECRET.into(), key)].into()),
+        string_data: Some([(KEY_IN_SECRET.into(), key.expose().into())].into()),
         ..Default::default()
     };
     Ok(services.writer.create_if_absent(&secret, "generated the pool's SSH key").await?)

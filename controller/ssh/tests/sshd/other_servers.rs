@@ -104,7 +104,7 @@ impl Handler for Asking {
 
 async fn asking(questions: &[&'static str], password: &str) -> Target {
     let config = Config {
-        keys: vec![PrivateKey::from_openssh(UserKey::generate().unwrap()).unwrap()],
+        keys: vec![PrivateKey::from_openssh(UserKey::generate().unwrap().expose()).unwrap()],
         methods: [MethodKind::KeyboardInteractive][..].into(),
         auth_rejection_time: Duration::ZERO,
         ..Default::default()
@@ -122,7 +122,7 @@ async fn a_password_answers_the_first_question_of_keyboard_interactive_and_no_ot
     assert_refused(call(&two_steps).await, AuthenticationFailed, &["second step", "keyboard-interactive"]);
 
     let mut with_key = asking(&["Password:"], "").await;
-    with_key.credential = Credential::Key(UserKey::parse(UserKey::generate().unwrap().as_bytes()).unwrap());
+    with_key.credential = Credential::Key(UserKey::parse(UserKey::generate().unwrap().expose().as_bytes()).unwrap());
     assert_refused(call(&with_key).await, AuthenticationFailed, &["takes no key", "offers keyboard-interactive"]);
 }
 
@@ -138,7 +138,7 @@ impl Handler for HangingUp {
 
 #[tokio::test]
 async fn a_password_that_meets_a_hang_up_may_have_counted_as_a_failure() {
-    let keys = vec![PrivateKey::from_openssh(UserKey::generate().unwrap()).unwrap()];
+    let keys = vec![PrivateKey::from_openssh(UserKey::generate().unwrap().expose()).unwrap()];
     let config = Arc::new(Config { keys, auth_rejection_time: Duration::ZERO, ..Default::default() });
     let target = serve_once(PASSWORD, |stream| async { run_stream(config, stream, HangingUp).await?.await }).await;
     assert!(SshConnection::attempt(&target, None).await.err().unwrap().is_password_in_doubt);

@@ -44,7 +44,7 @@ async fn only_a_password_that_was_judged_counts_as_refused() {
             let sshd = host.serve(lines);
             let failure = SshConnection::attempt(&sshd.with_password(password), None).await.err().unwrap();
             assert_eq!(failure.is_credential_refused, is_refused);
-            assert_refused(Err::<(), _>(failure.note), AuthenticationFailed, &[phrase]);
+            assert_refused(Err::<(), _>(failure.why), AuthenticationFailed, &[phrase]);
         }
         let sshd = host.serve("PubkeyAuthentication no\nMaxAuthTries 1");
         assert_eq!(call(&sshd.with_password(PASSWORD)).await, Ok(()));

@@ -1,7 +1,7 @@
 //! Calico, whose HostProcess pods make the network and install the plugins.
 
 use super::{Additions, Inputs, proxy};
-use crate::kubelet;
+use crate::layout;
 use crate::state::{FirewallRule, Network, Service};
 use winpool_model::facts::DEFAULT_VXLAN_PORT;
 
@@ -30,7 +30,8 @@ fn common(inputs: &Inputs, vip_endpoint: Option<&'static str>) -> Additions {
     let network =
         Network { name: "Calico", vip_endpoint, makes_vip: false, reserved: None, owned: vec!["Calico", "External"] };
     let awaits = super::registration(inputs.cluster);
-    let proxy = Service { depends_on: vec![kubelet::NAME], awaits, ..proxy::service(inputs, PROXY_NAME, &network) };
+    let proxy =
+        Service { depends_on: vec![layout::KUBELET_SERVICE], awaits, ..proxy::service(inputs, PROXY_NAME, &network) };
     let mut additions = Additions { services: vec![proxy], network, ..super::by_daemon_sets() };
     additions.wipe.extend(FOLDERS.map(String::from));
     additions

@@ -1,8 +1,8 @@
-//! Flannel's VXLAN. Its makers ship no Windows DaemonSet, so winpool runs flanneld.
+//! Flannel's VXLAN. Upstream ships no Windows DaemonSet, so winpool runs flanneld.
 
 use super::{Additions, Inputs, proxy};
+use crate::layout;
 use crate::state::{File, Network, Process, Service, command_line};
-use crate::{kubelet, layout};
 use ipnet::Ipv4Net;
 use serde_json::json;
 use winpool_model::facts::{DEFAULT_VXLAN_PORT, FLANNEL_VNI};
@@ -20,7 +20,8 @@ pub fn additions(inputs: &Inputs, pod_network: Ipv4Net) -> Additions {
         reserved: Some(super::RESERVED),
         owned: vec![NETWORK],
     };
-    let mut proxy = Service { depends_on: vec![kubelet::NAME], ..proxy::service(inputs, proxy::NAME, &network) };
+    let mut proxy =
+        Service { depends_on: vec![layout::KUBELET_SERVICE], ..proxy::service(inputs, proxy::NAME, &network) };
     // Flannel's own plugin would only pass the subnet on to win-overlay.
     let nat = json!({"exceptions": [pod_network, inputs.cluster.service_network]});
     proxy.files.push(super::overlay_cni(NETWORK, inputs.cluster, nat));

@@ -1,8 +1,8 @@
 //! OVN-Kubernetes' hybrid overlay.
 
 use super::{Additions, Inputs, proxy};
+use crate::layout;
 use crate::state::{Network, Service, command_line};
-use crate::{kubelet, layout};
 use serde_json::json;
 use winpool_model::facts::DEFAULT_VXLAN_PORT;
 use winpool_model::release::HYBRID_OVERLAY;
@@ -47,7 +47,7 @@ fn service(inputs: &Inputs, vxlan_port: u16) -> Service {
     Service {
         name: NAME,
         command: command_line(words),
-        depends_on: vec![kubelet::NAME],
+        depends_on: vec![layout::KUBELET_SERVICE],
         awaits,
         log,
         rotates_its_log: true,

@@ -50,7 +50,7 @@ fn all_six_pass_the_contract_suite_and_each_cloud_its_traps() {
 }
 
 #[test]
-fn the_makers_own_clients_can_drive_the_stand_in_clouds() {
+fn the_vendors_own_clients_can_drive_the_stand_in_clouds() {
     let variable = |name| std::path::PathBuf::from(std::env::var_os(name).unwrap());
     let mut pytest = Command::new(variable("WINPOOL_PYTHON").join("bin/python"));
     pytest.env_clear().env("PYTHONPYCACHEPREFIX", variable("WINPOOL_PYTHON").join("compiled"));

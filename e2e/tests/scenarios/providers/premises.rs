@@ -33,10 +33,10 @@ pub async fn run(cloud: Cloud<'_>, client: Client) {
 /// Each has a provider of its own, so only the API server stands between them.
 async fn two_controllers_that_race_for_a_host_never_both_get_it(objects: &Objects<'_>) {
     let (pool, hosted) = (objects.pool(), objects.hosted());
-    let provisioning = ProvisionRequest { namespace: suite::NAMESPACE, pool: &pool, hosted: &hosted };
+    let request = ProvisionRequest { namespace: suite::NAMESPACE, pool: &pool, hosted: &hosted };
     let racer = async |number| {
         let provider = objects.provider();
-        let mut machine = suite::machine(&*provider, &provisioning, &format!("racer-{number}")).await.unwrap();
+        let mut machine = suite::machine(&*provider, &request, &format!("racer-{number}")).await.unwrap();
         machine.spec.pool_name = format!("pool-{number}");
         (suite::create(&*provider, &mut machine, &pool).await.map_err(|why| why.reason), machine)
     };
@@ -120,7 +120,7 @@ impl Subject for Objects<'_> {
             (true, true) => drop(self.cloud.0.management().run("label baremetalhosts --all withheld=yes")),
             (true, false) => drop(self.cloud.0.management().run("label baremetalhosts --all withheld-")),
             (false, true) => self.cloud.fault("capacity", ""),
-            (false, false) => self.cloud.mend("capacity"),
+            (false, false) => self.cloud.clear_fault("capacity"),
         }
     }
 

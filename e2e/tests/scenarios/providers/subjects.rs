@@ -87,7 +87,7 @@ impl Subject for Vms<'_> {
     }
 
     fn pool(&self) -> PoolSpec {
-        self.pool_with(&self.cloud.spot_in_two_places())
+        self.pool_with(&self.cloud.spot_in_two_failure_domains())
     }
 
     fn hosted(&self) -> HostedCluster {
@@ -105,7 +105,7 @@ impl Subject for Vms<'_> {
     }
 
     fn set_full(&self, is_full: bool) {
-        if is_full { self.cloud.fault("capacity", "") } else { self.cloud.mend("capacity") }
+        if is_full { self.cloud.fault("capacity", "") } else { self.cloud.clear_fault("capacity") }
     }
 
     fn take_back(&self, id: &str) {

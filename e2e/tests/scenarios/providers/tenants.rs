@@ -7,8 +7,8 @@ use winpool_provider::suite::{self, Subject};
 
 pub async fn a_copy_of_a_machine_in_another_namespace_gets_nothing(lab: &Lab, subject: &dyn Subject) {
     let (provider, pool, hosted) = (subject.provider(), subject.pool(), subject.hosted());
-    let provisioning = ProvisionRequest { namespace: suite::NAMESPACE, pool: &pool, hosted: &hosted };
-    let mut machine = suite::machine(&*provider, &provisioning, "theirs").await.unwrap();
+    let request = ProvisionRequest { namespace: suite::NAMESPACE, pool: &pool, hosted: &hosted };
+    let mut machine = suite::machine(&*provider, &request, "theirs").await.unwrap();
     suite::create(&*provider, &mut machine, &pool).await.unwrap();
 
     let mut copy = machine.clone();

@@ -87,7 +87,7 @@ impl Vms<'_> {
                 "{outcome:?}"
             );
         }
-        self.cloud.mend("other-account");
+        self.cloud.clear_fault("other-account");
         self.remove(&[machine]).await;
     }
 
@@ -101,7 +101,7 @@ impl Vms<'_> {
             self.cloud.fault(fault, "");
             let (machine, outcome) = self.launched(&*self.provider(), &json!({}), fault).await;
             assert_eq!(outcome.clone().map_err(|why| why.reason), Err(reason), "{outcome:?}");
-            self.cloud.mend(fault);
+            self.cloud.clear_fault(fault);
             machines.push(machine);
         }
         self.remove(&machines).await;
@@ -129,7 +129,7 @@ impl Vms<'_> {
             async || self.machine(&*provider, &self.credentials("federation"), "a").await.map_err(|why| why.reason);
         self.cloud.fault("distrust", "");
         assert_eq!(federated().await.err(), Some(Reason::CredentialsRejected));
-        self.cloud.mend("distrust");
+        self.cloud.clear_fault("distrust");
         until(None, async || federated().await.err()).await;
         until(true, async || {
             federated().await.unwrap();
@@ -180,7 +180,7 @@ impl Vms<'_> {
                 .all(|outcome| matches!(outcome, Err(Error::Retryable(why)) if why.reason == Reason::Throttled))
         );
         assert_eq!(refused(), before + 1, "neither the SDK nor another machine asks again");
-        self.cloud.mend("throttle");
+        self.cloud.clear_fault("throttle");
         self.remove(&machines).await;
     }
 
@@ -230,7 +230,7 @@ impl Vms<'_> {
         assert!(
             matches!(self.provider().delete(&machine, None).await, Err(Error::InProgress(why)) if why.reason == Reason::Cleaning)
         );
-        self.cloud.mend("lag");
+        self.cloud.clear_fault("lag");
         settled(async || provider.delete(&machine, None).await).await.unwrap();
         assert_eq!(self.held(), (0, 0));
     }

@@ -12,9 +12,8 @@ const MAX_MIB: u64 = 4;
 /// UTF-8, or what a byte order mark says. `-` is standard input.
 pub fn read_text(path: &Path) -> Result<String> {
     let name = path.display();
-    let bytes = read_at_most(path, MAX_MIB << 20).with_context(|| format!("cannot read the file {name}"))?;
-    let bytes = bytes.with_context(|| format!("{name} is larger than {MAX_MIB} MiB: split it"))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    let text = read_at_most(path, MAX_MIB << 20).with_context(|| format!("cannot read the file {name}"))?;
+    text.with_context(|| format!("{name} is larger than {MAX_MIB} MiB: split it"))
 }
 
 pub fn read(path: &Path) -> Result<Vec<Document>> {

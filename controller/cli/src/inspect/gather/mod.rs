@@ -32,6 +32,7 @@ use winpool_inspect::status::Summary;
 use winpool_model::pool::PoolSpecExt;
 use winpool_observe::cluster::hosted_cluster_kind;
 use winpool_observe::{ManagementCache, Objects};
+use winpool_runtime::error::unless_gone;
 use winpool_windows::logs::Scope;
 
 const AT_ONCE: usize = 8;
@@ -81,7 +82,7 @@ pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<()> {
 
     let mut contents = Contents::default();
     let tree = tree::draw(&Summary::of(&pools, &objects.machines), Palette::default(), now);
-    let leader = options.leader.check(&management.client).await.2;
+    let leader = options.leader.check(&management.client).await.message;
     contents
         .add_text("status.txt", Ok(format!("winpool {} at {now:.0}. {leader}\n\n{tree}", env!("CARGO_PKG_VERSION"))));
     contents.add_objects("windowsnodepools", Ok(json!(pools)));
@@ -170,7 +171,7 @@ async fn add_logs(contents: &mut Contents, reach: &Reach, mut machines: Vec<&Win
     }
 }
 
-/// They are read only to be recognised.
+/// The values of the Secrets in use, which are read only so that they can be redacted.
 async fn secrets(contents: &mut Contents, management: &Management, objects: &Objects) -> Vec<Vec<u8>> {
     let mut names: BTreeSet<_> = contents.objects().flat_map(redact::named_secrets).collect();
     names.extend(objects.pools.iter().map(|pool| pool.spec.credentials_secret()));
@@ -180,7 +181,8 @@ async fn secrets(contents: &mut Contents, management: &Management, objects: &Obj
     let api = management.api::<Secret>();
     for name in names.iter().filter(|name| !name.is_empty()) {
         let risk = format!("the Secret {name} cannot be read, so only patterns keep its values out");
-        let found = contents.or_missing(&risk, answer(api.get_opt(name)).await).flatten();
+        let found =
+            contents.or_missing(&risk, answer(async { unless_gone(api.get(name).await, name) }).await).flatten();
         entries.extend(found.and_then(|found| found.data).into_iter().flatten().map(|(_, bytes)| bytes.0));
     }
     entries

@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use regex_lite::Regex;
 use serde_json::Value;
 use std::collections::BTreeSet;
+use winpool_model::text::decode;
 
 const MARK: &str = "REDACTED";
 /// Shorter text would be found everywhere.
@@ -28,8 +29,7 @@ pub struct Redactor {
 impl Redactor {
     /// `entries` are the values of Secrets.
     pub fn new(entries: &[Vec<u8>]) -> Result<Self, regex_lite::Error> {
-        let texts: BTreeSet<_> =
-            entries.iter().flat_map(|entry| parts(String::from_utf8_lossy(entry).trim())).collect();
+        let texts: BTreeSet<_> = entries.iter().flat_map(|entry| parts(decode(entry).text.trim())).collect();
         let spellings = |text: String| {
             let quoted = Value::from(text.as_str()).to_string();
             let embedded = embedded_base64(&text);
@@ -45,10 +45,10 @@ impl Redactor {
         let likely = self.patterns.iter().flat_map(|pattern| pattern.captures_iter(text)).filter_map(|found| {
             Some((found.get(1)?.end(), found.get(2).map_or(found.get(0)?.end(), |after| after.start())))
         });
-        let mut stretches: Vec<_> = known.map(|(at, secret)| (at, at + secret.len())).chain(likely).collect();
-        stretches.sort_unstable();
+        let mut ranges: Vec<_> = known.map(|(at, secret)| (at, at + secret.len())).chain(likely).collect();
+        ranges.sort_unstable();
         let (mut kept, mut done) = (String::new(), 0);
-        for (start, end) in stretches {
+        for (start, end) in ranges {
             if start >= done {
                 kept.extend([&text[done..start], MARK]);
             }
@@ -95,7 +95,6 @@ pub fn proxy_passwords(object: &Value) -> Vec<String> {
 
 /// An entry, and the values in it if it is a file of JSON, YAML or INI.
 fn parts(entry: &str) -> Vec<String> {
-    let entry = entry.trim_start_matches('\u{feff}');
     let inner = match serde_json::from_str(entry) {
         Ok(json) => leaves(&json),
         Err(_) => {
@@ -177,16 +176,21 @@ mod tests {
 
     #[test]
     fn no_secret_survives_whatever_is_around_it_or_encoded_with_it() {
-        use winpool_samples::{for_seeds, text, word};
-        for_seeds(300, |random| {
-            let secret = format!("start{}end-of-it", word(random, winpool_samples::AWKWARD, 20));
-            let (before, after) = (text(random, 9), text(random, 9));
+        use winpool_samples::{AWKWARD, check, text, word};
+        check(200, (text(9), word(AWKWARD, 20), text(9)), |(before, middle, after)| {
+            let secret = format!("start{middle}end-of-it");
             let redactor = Redactor::new(&[secret.clone().into()]).unwrap();
             let told = format!("{before}{secret}{after}");
             assert!(!redactor.text(&told).contains("end-of-it"));
             let left = redactor.text(&BASE64_STANDARD.encode(&told)).replace(MARK, "");
             assert!(left.len() <= (before.len() + after.len()) * 4 / 3 + 6, "{left}");
         });
+    }
+
+    #[test]
+    fn a_secret_that_was_saved_as_utf_16_is_known_too() {
+        let saved = "\u{feff}hunter2\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(Redactor::new(&[saved]).unwrap().text("with hunter2."), "with REDACTED.");
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! `winpool verify`.
 
+mod pod_status;
 mod pods;
 mod probes;
-mod reading;
 mod trial;
 
 pub use pods::IMAGE;

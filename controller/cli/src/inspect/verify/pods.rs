@@ -42,7 +42,7 @@ pub fn server(name: &str, placement: Placement, image: &str) -> Value {
 pub fn client(name: &str, placement: Placement, image: &str, requests: &[(&str, String)]) -> Value {
     let container = |(check, url): &(&str, String)| {
         let curl = if matches!(placement, Placement::Linux) { "curl" } else { "curl.exe" };
-        // Any answer of the API server shows the way to it, and a mere connection might have ended at the node's relay.
+        // Any answer of the API server proves the route to it, whereas a mere connection might have ended at the node's relay.
         let mode = if url.starts_with("https:") { "--insecure" } else { "--fail" };
         json!({"name": check, "command": [curl, "--silent", "--show-error", "--max-time", "10", mode, url]})
     };

@@ -11,7 +11,7 @@ pub struct Server {
 pub struct Probe {
     pub check: &'static str,
     pub is_from_linux: bool,
-    /// `None` for want of a Linux server.
+    /// `None` if there is no Linux server.
     pub url: Option<String>,
     pub remedy: &'static str,
 }
@@ -42,13 +42,13 @@ pub fn all(own: &Server, own_name: &str, linux: Option<&Server>, domain: &str) -
             "dns",
             false,
             Some(server_url(own_name)),
-            "The cluster's DNS is a Service on Linux nodes: mend those first.",
+            "The cluster's DNS is a Service on Linux nodes: fix those first.",
         ),
         probe(
             "api",
             false,
             Some(format!("https://kubernetes.default.svc.{domain}/version")),
-            "If dns passed, see the node's way to the API server, and on HyperShift its relay.",
+            "If dns passed, see the node's route to the API server, and on HyperShift its relay.",
         ),
     ]
 }

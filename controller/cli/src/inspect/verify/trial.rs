@@ -1,8 +1,8 @@
 //! Runs the servers, and then the requests to them, in a namespace of their own.
 
+use super::pod_status::{self, PodProgress};
 use super::pods::{self, Placement};
 use super::probes::{self, Probe, Server};
-use super::reading::{self, Reading};
 use crate::inspect::management::answer;
 use crate::terminal;
 use anyhow::Result;
@@ -32,8 +32,8 @@ pub struct Trial<'a> {
 
 type Pods = HashMap<String, Pod>;
 
-fn read<T>(pods: &Pods, name: &str, reader: impl FnOnce(&Pod) -> Reading<T>) -> Reading<T> {
-    pods.get(name).map_or(Reading::Bad("its pod was deleted".into()), reader)
+fn read<T>(pods: &Pods, name: &str, reader: impl FnOnce(&Pod) -> PodProgress<T>) -> PodProgress<T> {
+    pods.get(name).map_or(PodProgress::Failed("its pod was deleted".into()), reader)
 }
 
 fn client_name(server: &str, is_from_linux: bool) -> String {
@@ -58,7 +58,7 @@ impl Trial<'_> {
             });
         }
         let answer_to = |pods: &Pods, name: &str, probe: &Probe| {
-            read(pods, &client_name(name, probe.is_from_linux), |pod| reading::request(pod, probe.check))
+            read(pods, &client_name(name, probe.is_from_linux), |pod| pod_status::request(pod, probe.check))
         };
         let all =
             || placements.iter().zip(&asked).flat_map(|((name, _), probes)| probes.iter().map(move |it| (name, it)));
@@ -105,10 +105,11 @@ impl Trial<'_> {
             self.create::<Service>(pods::service(&format!("{name}-pod"), name, true)).await?;
             self.create::<Pod>(pods::server(name, *placement, self.image)).await?;
         }
-        let pods =
-            self.wait(|pods| placements.iter().all(|(name, _)| read(pods, name, reading::server).is_final())).await?;
+        let pods = self
+            .wait(|pods| placements.iter().all(|(name, _)| read(pods, name, pod_status::server).is_final()))
+            .await?;
         let server = |((name, _), service_address): (&(String, _), String)| {
-            read(&pods, name, reading::server).at_the_end().map(|address| Server { address, service_address })
+            read(&pods, name, pod_status::server).into_result().map(|address| Server { address, service_address })
         };
         Ok(placements.iter().zip(addresses).map(server).collect())
     }
@@ -162,9 +163,9 @@ impl Trial<'_> {
     }
 }
 
-fn judge(probe: &Probe, reading: Reading<()>) -> CheckResult {
+fn judge(probe: &Probe, progress: PodProgress<()>) -> CheckResult {
     let Some(url) = &probe.url else { return CheckStatus::Skipped.with_message("No Linux pod runs.") };
-    match reading.at_the_end() {
+    match progress.into_result() {
         Ok(()) => CheckStatus::Passed.with_message(format!("{url} answers.")),
         Err(why) => CheckStatus::Failed.with_message(format!("{url} does not answer: {why}. {}", probe.remedy)),
     }

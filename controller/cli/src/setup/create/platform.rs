@@ -159,10 +159,11 @@ impl PlatformFlags {
             ("--memory", self.memory.is_some(), &[KubeVirt]),
             ("--storage-class", self.storage_class.is_some(), &[KubeVirt]),
         ];
-        let stray = flags.iter().find(|(_, is_given, takers)| *is_given && !takers.contains(&self.platform));
-        stray.map_or(Ok(()), |(flag, _, takers)| {
-            let takers = takers.iter().filter_map(|taker| Some(taker.to_possible_value()?.get_name().to_string()));
-            Err(format!("{flag} is only for {}: leave it out", takers.collect::<Vec<_>>().join(", ")))
+        let misplaced = flags.iter().find(|(_, is_given, platforms)| *is_given && !platforms.contains(&self.platform));
+        misplaced.map_or(Ok(()), |(flag, _, platforms)| {
+            let platforms =
+                platforms.iter().filter_map(|taker| Some(taker.to_possible_value()?.get_name().to_string()));
+            Err(format!("{flag} is only for {}: leave it out", platforms.collect::<Vec<_>>().join(", ")))
         })
     }
 }

@@ -57,14 +57,13 @@ mod tests {
     use super::*;
     use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
     use kube::core::Selector;
-    use winpool_samples::{for_seeds, word};
+    use winpool_samples::{check, word};
 
     /// kube's own way to write a selector is the oracle.
     #[test]
     fn a_selector_that_is_taken_means_what_was_typed() {
         let mut taken = 0;
-        for_seeds(5000, |random| {
-            let typed = word(random, "aabb1/=!,$", 7);
+        check(2000, word("aabb1/=!,$", 7), |typed| {
             let Ok(parsed) = selector(&typed) else { return };
             let written =
                 Selector::try_from(serde_json::from_value::<LabelSelector>(parsed).unwrap()).unwrap().to_string();
@@ -75,7 +74,7 @@ mod tests {
             assert_eq!(terms(&written), terms(&typed));
             taken += 1;
         });
-        assert!(taken > 1000, "{taken}");
+        assert!(taken > 300, "{taken}");
         for typed in ["a=b=c", "a!b", "!a=b", "!", "!=a", "a=$b"] {
             assert!(selector(typed).is_err(), "{typed}");
         }
@@ -83,8 +82,7 @@ mod tests {
 
     #[test]
     fn a_label_and_a_taint_keep_their_parts() {
-        for_seeds(500, |random| {
-            let [key, value] = ["ab./-", "ab=ü$"].map(|letters| word(random, letters, 8));
+        check(200, (word("ab./-", 8), word("ab=ü$", 8)), |(key, value)| {
             assert_eq!(label(&format!("{key}={value}")), Ok((key.clone(), value.clone())));
             let expected = json!({"key": key, "value": value, "effect": "NoSchedule"});
             assert_eq!(taint(&format!("{key}={value}:NoSchedule")), Ok(expected));

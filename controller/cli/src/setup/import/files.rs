@@ -13,10 +13,10 @@ const ENDINGS: [&str; 4] = ["", ".yml", ".yaml", ".json"];
 
 pub fn read(path: &Path) -> Result<Source> {
     let name = if path == STDIN { "stdin".into() } else { path.display().to_string() };
-    let bytes = read_at_most(path, MAX_BYTES).with_context(|| format!("cannot read {name}"))?;
-    let bytes = bytes
+    let text = read_at_most(path, MAX_BYTES).with_context(|| format!("cannot read {name}"))?;
+    let text = text
         .with_context(|| format!("{name} is larger than 1 MiB: import its Windows hosts from a file of their own"))?;
-    Ok(Source::new(&name, &bytes))
+    Ok(Source::new(&name, &text))
 }
 
 pub fn variables_beside(inventory: &Path, owner: Owner) -> Result<Vec<Source>> {

@@ -20,11 +20,11 @@ const SSH_PORT: u16 = 22;
 
 /// The objects, and what the user should know about them.
 pub fn build(found: Found, options: &Options, namespace: Option<&str>) -> Result<(Vec<Value>, Vec<String>)> {
-    let Found { hosts, mut notes } = found;
+    let Found { hosts, mut warnings } = found;
     ensure!(hosts.len() <= MAX_HOSTS, "a pool has at most {MAX_HOSTS} hosts: import one --group at a time");
     let pool_name = options.pool.clone().unwrap_or_else(|| format!("{}-windows", options.cluster));
     let spelled = if options.os_taint.is_none() { os_taint(&hosts)? } else { None };
-    notes.extend(spelled.map(|taint| {
+    warnings.extend(spelled.map(|taint| {
         format!(
             "The nodes get the taint os={}:NoSchedule, as in {}. --os-taint changes that.",
             taint.text, taint.location
@@ -78,12 +78,13 @@ pub fn build(found: Found, options: &Options, namespace: Option<&str>) -> Result
         all.push(object);
     }
     all.push(pool);
-    notes.push(format!(
+    warnings.push(format!(
         "No key or password was copied: put one in the Secret {}, as ssh-privatekey or password.",
         options.credentials_secret
     ));
-    notes.push("A host joins only once you have removed its old kubelet and containerd. See docs/migration.md.".into());
-    Ok((all, notes))
+    warnings
+        .push("A host joins only once you have removed its old kubelet and containerd. See docs/migration.md.".into());
+    Ok((all, warnings))
 }
 
 fn os_taint(hosts: &[Host]) -> Result<Option<&Located>> {

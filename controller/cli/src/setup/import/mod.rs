@@ -68,15 +68,15 @@ struct Host {
 struct Found {
     hosts: Vec<Host>,
     /// What was assumed or left out.
-    notes: Vec<String>,
+    warnings: Vec<String>,
 }
 
 pub fn run(options: &Options, namespace: Option<&str>) -> Result<()> {
     let source = files::read(&options.file)?;
     let found = find(&source, &options.group, |owner| files::variables_beside(&options.file, owner))?;
-    let (all, notes) = manifests::build(found, options, namespace)?;
+    let (all, warnings) = manifests::build(found, options, namespace)?;
     terminal::print(objects::render(&all, options.output)?)?;
-    notes.iter().for_each(terminal::say);
+    warnings.iter().for_each(terminal::say);
     Ok(())
 }
 
@@ -97,8 +97,8 @@ fn find(source: &Source, groups: &[String], beside: impl FnMut(Owner) -> Result<
         ansible::ini::read(source, &mut inventory)?;
     }
     ensure!(!inventory.is_empty(), "{} has no hosts: give an inventory or a windows-instances ConfigMap", source.name);
-    let notes = inventory.add_variable_files(beside)?;
+    let warnings = inventory.add_variable_files(beside)?;
     let mut found = ansible::select::windows_hosts(&inventory, groups)?;
-    found.notes.extend(notes);
+    found.warnings.extend(warnings);
     Ok(found)
 }

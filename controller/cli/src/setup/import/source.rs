@@ -1,4 +1,4 @@
-//! A file's text, and places in it.
+//! A file's text, and locations in it.
 
 use std::fmt;
 use std::rc::Rc;
@@ -22,9 +22,7 @@ pub struct Located {
 }
 
 impl Source {
-    /// UTF-8, or what a byte order mark says.
-    pub fn new(name: &str, bytes: &[u8]) -> Self {
-        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    pub fn new(name: &str, text: &str) -> Self {
         Self { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") }
     }
 

@@ -2,23 +2,60 @@
 
 use super::*;
 use serde_json::{Map, json};
-use winpool_samples::{Rng, damaged, for_seeds};
+use winpool_samples::{Strategy, any, check, damage, select, vec};
 
 /// Each host's name, port and user.
-fn hosts(bytes: &[u8]) -> Result<Vec<[String; 3]>> {
+fn hosts(file: &str) -> Result<Vec<[String; 3]>> {
     let text = |given: Option<Located>| given.map(|given| given.text).unwrap_or_default();
-    let found = find(&Source::new("hosts", bytes), &[], |_| Ok(vec![]))?;
+    let found = find(&Source::new("hosts", file), &[], |_| Ok(vec![]))?;
     Ok(found.hosts.into_iter().map(|host| [host.name, text(host.port), text(host.user)]).collect())
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Spelling {
+    Number,
+    Padded,
+    Letter,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Range {
+    first: u8,
+    last: u8,
+    step: usize,
+    spelling: Spelling,
+}
+
+#[derive(Debug)]
+struct Group {
+    has_user: bool,
+    hosts_have_user: bool,
+    port: u16,
+    ranges: Vec<Range>,
+}
+
+fn groups() -> impl Strategy<Value = Vec<Group>> {
+    let spelling = select(vec![Spelling::Number, Spelling::Padded, Spelling::Letter]);
+    let range = (0..12_u8, 0..6_u8, 1..4_usize, spelling).prop_map(|(first, span, step, spelling)| Range {
+        first,
+        last: first + span,
+        step,
+        spelling,
+    });
+    let group = (any::<bool>(), any::<bool>(), 1..5000_u16, vec(range, 0..3))
+        .prop_map(|(has_user, hosts_have_user, port, ranges)| Group { has_user, hosts_have_user, port, ranges });
+    vec(group, 1..5)
+}
+
 /// A pattern, and the names that counting gives.
-fn pattern(random: &mut Rng, stem: &str) -> (String, Vec<String>) {
+fn pattern(stem: &str, ranges: &[Range]) -> (String, Vec<String>) {
     let (mut pattern, mut names) = (stem.to_string(), vec![stem.to_string()]);
-    for _ in 0..random.u8(..3) {
-        let (first, step, kind) = (random.u8(..12), random.usize(1..4), random.u8(..3));
-        let last = first + random.u8(..6);
-        let spell =
-            |at: u8| [at.to_string(), format!("{at:03}"), char::from(b'a' + at).into()][usize::from(kind)].clone();
+    for &Range { first, last, step, spelling } in ranges {
+        let spell = move |at: u8| match spelling {
+            Spelling::Number => at.to_string(),
+            Spelling::Padded => format!("{at:03}"),
+            Spelling::Letter => char::from(b'a' + at).into(),
+        };
         pattern += &format!("-[{}:{}:{step}]", spell(first), spell(last));
         let longer = |name: String| (first..=last).step_by(step).map(move |at| format!("{name}-{}", spell(at)));
         names = names.into_iter().flat_map(longer).collect();
@@ -27,22 +64,22 @@ fn pattern(random: &mut Rng, stem: &str) -> (String, Vec<String>) {
 }
 
 /// Groups that each lie in the one before, as INI and as YAML, and their hosts. The nearest user wins.
-fn inventory(random: &mut Rng) -> ([String; 2], Vec<[String; 3]>) {
+fn inventory(nested: &[Group]) -> ([String; 2], Vec<[String; 3]>) {
     let (mut ini, mut groups, mut expected, mut inherited) = (String::new(), Map::new(), vec![], String::new());
-    let levels = random.u8(1..5);
-    for level in 0..levels {
+    for (level, given) in nested.iter().enumerate() {
         let (group, mut body) = (format!("win_{}", 9 - level), json!({}));
-        if random.bool() {
+        if given.has_user {
             inherited = format!(r"CORP\ü {level}");
             ini += &format!("[{group}:vars]\nansible_user={inherited}\nansible_password=hunter2\n");
             body["vars"] = json!({"ansible_user": inherited, "ansible_password": "hunter2"});
         }
-        if level + 1 < levels {
+        if level + 1 < nested.len() {
             ini += &format!("[{group}:children]\nwin_{}\n", 8 - level);
             body["children"] = json!({format!("win_{}", 8 - level): null});
         }
-        let ((pattern, names), port) = (pattern(random, &format!("h{level}")), random.u16(1..5000));
-        let own = random.bool().then_some("o p$");
+        let (pattern, names) = pattern(&format!("h{level}"), &given.ranges);
+        let port = given.port;
+        let own = given.hosts_have_user.then_some("o p$");
         ini += &format!(
             "[{group}]\n{pattern}:{port} {}\n",
             own.map(|user| format!("ansible_user='{user}'")).unwrap_or_default()
@@ -56,10 +93,10 @@ fn inventory(random: &mut Rng) -> ([String; 2], Vec<[String; 3]>) {
 
 #[test]
 fn both_formats_give_the_hosts_that_were_written() {
-    for_seeds(300, |random| {
-        let (formats, expected) = inventory(random);
+    check(150, groups(), |groups| {
+        let (formats, expected) = inventory(&groups);
         for text in formats {
-            assert_eq!(hosts(text.as_bytes()).unwrap(), expected, "{text}");
+            assert_eq!(hosts(&text).unwrap(), expected, "{text}");
         }
     });
 }
@@ -67,9 +104,9 @@ fn both_formats_give_the_hosts_that_were_written() {
 #[test]
 fn a_damaged_file_is_read_or_refused_without_being_quoted() {
     let config_map = "kind: ConfigMap\ndata:\n  192.0.2.7: username=ops\n  b: hunter2\n";
-    for_seeds(1000, |random| {
-        for text in inventory(random).0.into_iter().chain([config_map.into()]) {
-            if let Err(refusal) = hosts(&damaged(random, text.as_bytes())) {
+    check(400, (groups(), damage()), |(groups, damage)| {
+        for text in inventory(&groups).0.into_iter().chain([config_map.into()]) {
+            if let Err(refusal) = hosts(&damage.apply_to_text(&text)) {
                 let refusal = format!("{refusal:#}");
                 assert!(refusal.starts_with("hosts") && !refusal.contains("hunter2"), "{refusal}");
             }

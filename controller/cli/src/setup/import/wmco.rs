@@ -30,7 +30,7 @@ pub fn read(source: &Source, documents: &[Node]) -> Result<Found> {
     let entries = map.get("data").and_then(Node::entries).unwrap_or_default();
     ensure!(!entries.is_empty(), "{}: the ConfigMap has no hosts: its data needs ADDRESS: username=USER", map.location);
     let hosts = entries.iter().map(|(address, entry)| host(address, entry)).collect::<Result<_>>()?;
-    Ok(Found { hosts, notes: vec![] })
+    Ok(Found { hosts, warnings: vec![] })
 }
 
 fn host(address: &Located, entry: &Node) -> Result<Host> {

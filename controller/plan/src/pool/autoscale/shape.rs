@@ -1,6 +1,6 @@
 //! What a pool's next node will be like.
 
-use crate::placement::fit::{Amounts, Labels, amount};
+use crate::placement::fit::{Amounts, Labels};
 use crate::placement::idle::ZONE;
 use crate::placement::{NodeInfo, Survey};
 use crate::pool::input::PoolInput;
@@ -15,6 +15,7 @@ use winpool_api::pool::PoolSpec;
 use winpool_api::state::Shape;
 use winpool_api::version::WindowsVersion;
 use winpool_model::facts::Size;
+use winpool_model::quantity::millis;
 
 const BUILD: &str = "node.kubernetes.io/windows-build";
 const OF_THE_PLATFORM: [&str; 4] = [BUILD, ZONE, "topology.kubernetes.io/region", "node.kubernetes.io/instance-type"];
@@ -69,7 +70,8 @@ pub fn marked(name: &str, pool: &PoolSpec, windows: Option<WindowsVersion>) -> N
 fn estimate(pool: &PoolSpec, size: Option<Size>) -> Amounts {
     let kubelet = json!(pool.node.as_ref().and_then(|node| node.kubelet.as_ref()));
     let less_reserved = |name: &str, whole: Option<u64>, default: &str| {
-        let reserved = |kind: &str, default| amount(kubelet[kind][name].as_str().unwrap_or(default));
+        let reserved =
+            |kind: &str, default| kubelet[kind][name].as_str().and_then(millis).or(millis(default)).unwrap_or(0);
         let whole = whole.and_then(|whole| i64::try_from(whole).ok()).unwrap_or(i64::MAX).saturating_mul(1000);
         (
             name.to_string(),
@@ -110,7 +112,7 @@ pub fn next_node(input: &PoolInput, shape: Option<&Shape>, survey: &Survey, host
     let mut node_info = marked(&input.pool.name_any(), pool, windows);
     let given = pool.auto_scaling.iter().flat_map(|scaling| scaling.node_allocatable.iter().flatten());
     node_info.free = estimate(pool, size);
-    node_info.free.extend(given.map(|(name, text)| (name.clone(), amount(&text.0))));
+    node_info.free.extend(given.filter_map(|(name, text)| Some((name.clone(), millis(&text.0)?))));
     if let Some(shape) = shape {
         let is_general = |name: &&String| host.is_none() || !["cpu", "memory", BUILD].contains(&name.as_str());
         node_info.free.extend(
@@ -118,7 +120,7 @@ pub fn next_node(input: &PoolInput, shape: Option<&Shape>, survey: &Survey, host
                 .allocatable
                 .iter()
                 .filter(|(name, _)| is_general(name))
-                .map(|(name, text)| (name.clone(), amount(text))),
+                .filter_map(|(name, text)| Some((name.clone(), millis(text)?))),
         );
         node_info.labels.extend(
             shape.labels.iter().filter(|(key, _)| is_general(key)).map(|(key, value)| (key.clone(), value.clone())),

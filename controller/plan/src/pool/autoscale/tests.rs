@@ -129,12 +129,6 @@ impl World {
 }
 
 #[test]
-fn quantities_read_as_kubernetes_writes_them() {
-    let read = ["500m", "2", "1.5", "1k", "2Ki", "1Gi", "1e3", "2500u", "1Ei", ""].map(crate::placement::fit::amount);
-    assert_eq!(read, [500, 2000, 1500, 1_000_000, 2_048_000, 1000 << 30, 1_000_000, 3, i64::MAX, 0]);
-}
-
-#[test]
 fn three_pods_get_the_nodes_that_their_wishes_come_to() {
     let spec = |spec: Value| json!({"spec": spec});
     let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}}]);

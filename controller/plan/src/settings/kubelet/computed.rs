@@ -2,22 +2,29 @@
 //! sentence that begins with that path.
 
 use super::merged::Merged;
-use super::rules::{ACROSS_CORES, ACROSS_NUMA, BY_CACHE, DISABLED_THRESHOLDS, WHOLE_CORES};
 use super::{NEWEST_MINOR, syntax};
 use serde_json::Value;
 use std::collections::BTreeSet;
+use winpool_model::quantity::Quantity;
 
 /// Go's HTTP/2 server does not start without one of these, unless it speaks only TLS 1.3.
 const HTTP2_SUITES: [&str; 2] = ["TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"];
 /// The numbers of the TLS groups that Go 1.26 has.
 const CURVES: [u64; 7] = [23, 24, 25, 29, 4587, 4588, 4589];
+/// The kubelet drops a threshold that is written just so.
+pub const DISABLED_THRESHOLDS: &[&str] = &["0%", "100%"];
+pub const ACROSS_CORES: &str = "cpuManagerPolicyOptions/distribute-cpus-across-cores";
+pub const ACROSS_NUMA: &str = "cpuManagerPolicyOptions/distribute-cpus-across-numa";
+pub const WHOLE_CORES: &str = "cpuManagerPolicyOptions/full-pcpus-only";
+pub const BY_CACHE: &str = "cpuManagerPolicyOptions/prefer-align-cpus-by-uncorecache";
 const CONFLICTING_CPU_OPTIONS: [(&str, &str); 4] =
     [(WHOLE_CORES, ACROSS_CORES), (ACROSS_NUMA, ACROSS_CORES), (BY_CACHE, ACROSS_CORES), (BY_CACHE, ACROSS_NUMA)];
 /// The Windows kubelet's `memory.available`, where its default thresholds apply.
 const DEFAULT_MEMORY_THRESHOLD: &str = "500Mi";
 
+/// 0 for a value that is not set, or is a percentage. Malformed quantities are refused before any rule applies.
 fn amount(value: &Value) -> f64 {
-    value.as_f64().or_else(|| Some(syntax::quantity(value.as_str()?)?.value)).unwrap_or(0.0)
+    value.as_f64().or_else(|| Some(Quantity::parse(value.as_str()?)?.as_f64())).unwrap_or(0.0)
 }
 
 fn reserved(config: &Merged, resource: &str) -> f64 {

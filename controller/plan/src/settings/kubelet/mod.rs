@@ -25,7 +25,7 @@ use winpool_model::{Reason, StatusMessage};
 /// refused only what cannot have become right.
 pub const NEWEST_MINOR: u32 = 36;
 /// A condition's message has room for about this many.
-const MAX_FAULTS_TOLD: usize = 4;
+const MAX_FAULTS_SHOWN: usize = 4;
 
 /// For the kubelet of this release. Like rendering, it takes a version that it cannot read for the newest.
 pub fn check_release(node: &Node, release: &Release) -> Result<(), StatusMessage> {
@@ -43,10 +43,10 @@ pub fn check(node: &Node, minor: u32) -> Result<(), StatusMessage> {
     if faults.is_empty() {
         return Ok(());
     }
-    let untold = faults.len().saturating_sub(MAX_FAULTS_TOLD);
-    faults.truncate(MAX_FAULTS_TOLD);
-    if untold > 0 {
-        faults.push(format!("It has {untold} more such faults."));
+    let omitted = faults.len().saturating_sub(MAX_FAULTS_SHOWN);
+    faults.truncate(MAX_FAULTS_SHOWN);
+    if omitted > 0 {
+        faults.push(format!("It has {omitted} more such faults."));
     }
     Err(Reason::ValidationFailed
         .message(format!("node.kubelet does not suit Kubernetes 1.{minor}: {}", faults.join(" "))))

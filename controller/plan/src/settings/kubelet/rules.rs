@@ -3,8 +3,9 @@
 //! The facts are from the source of Kubernetes (The Kubernetes Authors, Apache-2.0): `ValidateKubeletConfiguration`, what
 //! the kubelet parses as it starts, and the files that only its Windows build has.
 
+use super::NEWEST_MINOR;
+use super::computed::{self, ACROSS_CORES, ACROSS_NUMA, BY_CACHE, DISABLED_THRESHOLDS, WHOLE_CORES};
 use super::merged::Merged;
-use super::{NEWEST_MINOR, computed};
 use Demand::{Above, AtMost, Below, Computed, Gate, Never, Protected, With, Without};
 
 /// Each of `paths` that is set, and to none of `exceptions`, makes the demand.
@@ -60,8 +61,6 @@ const SHUTDOWN_PERIODS: &[&str] = &["shutdownGracePeriod", "shutdownGracePeriodC
 const SHUTDOWN_STEPS: &[&str] = &["shutdownGracePeriodByPodPriority"];
 const ALLOWLIST: &[&str] = &["preloadedImagesVerificationAllowlist"];
 const SWAP: &[&str] = &["memorySwap/swapBehavior"];
-/// The kubelet drops a threshold that is written just so.
-pub const DISABLED_THRESHOLDS: &[&str] = &["0%", "100%"];
 const UNMEASURED_SIGNALS: &[&str] = &[
     "evictionHard/imagefs.inodesFree",
     "evictionHard/nodefs.inodesFree",
@@ -79,10 +78,6 @@ const DERIVED_SIGNALS: &[&str] = &[
 const LOG_BUFFERS: &[&str] = &["logging/options/json/infoBufferSize", "logging/options/text/infoBufferSize"];
 const LOG_SPLITS: &[&str] = &["logging/options/json/splitStream", "logging/options/text/splitStream"];
 const BY_SOCKET: &str = "cpuManagerPolicyOptions/align-by-socket";
-pub const ACROSS_CORES: &str = "cpuManagerPolicyOptions/distribute-cpus-across-cores";
-pub const ACROSS_NUMA: &str = "cpuManagerPolicyOptions/distribute-cpus-across-numa";
-pub const WHOLE_CORES: &str = "cpuManagerPolicyOptions/full-pcpus-only";
-pub const BY_CACHE: &str = "cpuManagerPolicyOptions/prefer-align-cpus-by-uncorecache";
 const STRICT: &str = "cpuManagerPolicyOptions/strict-cpu-reservation";
 const CPU_ALPHA: Demand = Gate("CPUManagerPolicyAlphaOptions");
 const CPU_BETA: Demand = Gate("CPUManagerPolicyBetaOptions");

@@ -1,6 +1,7 @@
 //! The forms of text that the kubelet parses, as Go and Kubernetes define them.
 
 use std::net::IpAddr;
+use winpool_model::quantity::Quantity;
 
 #[derive(Clone, Copy)]
 pub struct Syntax {
@@ -34,15 +35,15 @@ pub const QUOTA_PERIOD: Syntax = Syntax {
 
 pub const AMOUNT: Syntax = Syntax {
     expected: "a quantity such as 500m or 2Gi, and not negative",
-    accepts: |text| quantity(text).is_some_and(|amount| amount.value >= 0.0),
+    accepts: |text| Quantity::parse(text).is_some_and(|amount| amount.as_f64() >= 0.0),
 };
 pub const POSITIVE_AMOUNT: Syntax = Syntax {
     expected: "a quantity above 0, such as 2Gi",
-    accepts: |text| quantity(text).is_some_and(|amount| amount.value > 0.0),
+    accepts: |text| Quantity::parse(text).is_some_and(|amount| amount.as_f64() > 0.0),
 };
 pub const LOG_SIZE: Syntax = Syntax {
     expected: "a size without a fraction, such as 50Mi",
-    accepts: |text| text.is_empty() || quantity(text).is_some_and(|size| size.is_int64),
+    accepts: |text| text.is_empty() || Quantity::parse(text).is_some_and(Quantity::is_int64),
 };
 pub const THRESHOLD: Syntax = Syntax {
     expected: "a quantity above 0, such as 500Mi, or a percentage from 0% to 100%",
@@ -153,36 +154,6 @@ pub fn seconds(text: &str) -> Option<f64> {
             return (nanoseconds <= i64::MAX as f64).then_some(sign * nanoseconds.round() / 1e9);
         }
     }
-}
-
-pub struct Quantity {
-    pub value: f64,
-    /// Whether `Quantity.AsInt64` succeeds. That depends on how it is written: it fails for 1.5Gi and for 1000m.
-    is_int64: bool,
-}
-
-/// Kubernetes' `resource.ParseQuantity`.
-pub fn quantity(text: &str) -> Option<Quantity> {
-    let (sign, rest) = without_sign(text);
-    let (number, suffix) = split_number(rest);
-    let mantissa = sign * number.parse::<f64>().ok()?;
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits = whole.trim_start_matches('0').len().max(1);
-    let place_in =
-        |suffixes: &[&str]| (0_i32..).zip(suffixes).find(|(_, known)| **known == suffix).map(|(place, _)| place);
-
-    if let Some(place) = place_in(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]) {
-        let most_digits = usize::try_from(11 - 3 * place).unwrap_or(0);
-        let is_int64 = fraction.is_empty() && digits <= most_digits;
-        return Some(Quantity { value: mantissa * 1024_f64.powi(place + 1), is_int64 });
-    }
-    let exponent = match place_in(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
-        Some(place) => 3 * place - 9,
-        None => suffix.strip_prefix(['e', 'E'])?.parse().ok()?,
-    };
-    let value = mantissa * 10_f64.powi(exponent);
-    let is_whole = usize::try_from(exponent).is_ok_and(|zeros| zeros >= fraction.len());
-    Some(Quantity { value, is_int64: is_whole && digits + fraction.len() <= 18 && value.abs() < i64::MAX as f64 })
 }
 
 fn percentage(text: &str) -> Option<f64> {

@@ -6,7 +6,7 @@ use super::*;
 use serde_json::json;
 
 fn verdict(minor: u32, overrides: &Value) -> Result<(), String> {
-    check(&crate::samples::parse(json!({"kubelet": overrides})), minor).map_err(|note| note.message)
+    check(&crate::samples::parse(json!({"kubelet": overrides})), minor).map_err(|why| why.message)
 }
 
 #[track_caller]

@@ -48,7 +48,7 @@ pub struct Host {
 }
 
 fn new_key() -> Result<String> {
-    UserKey::generate().context("the system gave no random bytes")
+    Ok(UserKey::generate().context("the system gave no random bytes")?.expose().into())
 }
 
 impl Hosts {

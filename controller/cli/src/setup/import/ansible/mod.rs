@@ -43,7 +43,7 @@ struct Group {
 
 struct Member {
     name: Located,
-    /// Its place among the hosts, as they are first named.
+    /// Its position among the hosts, as they are first named.
     order: usize,
     groups: BTreeSet<String>,
     variables: Variables,
@@ -107,15 +107,15 @@ impl Inventory {
         Ok(())
     }
 
-    /// Returns a note for each file that is encrypted.
+    /// Returns a warning for each file that is encrypted.
     pub fn add_variable_files(&mut self, mut beside: impl FnMut(Owner) -> Result<Vec<Source>>) -> Result<Vec<String>> {
         let groups = self.groups.values_mut().map(|group| (Owner::Group(&group.name), &mut group.from_files));
         let hosts = self.hosts.values_mut().map(|host| (Owner::Host(&host.name.text), &mut host.variables));
-        let mut notes = Vec::new();
+        let mut warnings = Vec::new();
         for (owner, variables) in groups.chain(hosts) {
             for source in beside(owner)? {
                 if source.text.starts_with("$ANSIBLE_VAULT") {
-                    notes.push(format!("{} is encrypted, and was not read.", source.name));
+                    warnings.push(format!("{} is encrypted, and was not read.", source.name));
                     continue;
                 }
                 for document in yaml::parse(&source)? {
@@ -123,7 +123,7 @@ impl Inventory {
                 }
             }
         }
-        Ok(notes)
+        Ok(warnings)
     }
 
     fn resolve(&self) -> Result<Vec<Resolved<'_>>> {

@@ -8,14 +8,14 @@ const NO_NAME: &str = "expected a host's name or address, with any variables aft
 const BAD_RANGE: &str = "write a range as [1:20], [01:20], [a:f] or with a step, [1:20:2]";
 const TOO_MANY: &str = "the inventory names more than 20000 hosts: import a part of it";
 
-/// At most `room` names, and the port.
-pub fn expand(pattern: &str, room: usize) -> Result<(Vec<String>, Option<&str>), &'static str> {
+/// At most `max_names` names, and the port.
+pub fn expand(pattern: &str, max_names: usize) -> Result<(Vec<String>, Option<&str>), &'static str> {
     let is_ipv6 = |text: &str| text.parse::<Ipv6Addr>().is_ok();
     let (mut rest, port) = match pattern.rsplit_once(':') {
         Some((name, port)) if is_number(port) && !is_ipv6(pattern) => (name, Some(port)),
         _ => (pattern, None),
     };
-    if room == 0 {
+    if max_names == 0 {
         return Err(TOO_MANY);
     }
     let bare = rest.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).filter(|_| port.is_some());
@@ -29,7 +29,7 @@ pub fn expand(pattern: &str, room: usize) -> Result<(Vec<String>, Option<&str>),
     let mut names = vec![String::new()];
     while let Some((head, tail)) = rest.split_once('[') {
         let (head, (bounds, tail)) = (plain(head)?, tail.split_once(']').ok_or(BAD_RANGE)?);
-        let values = range(bounds, room / names.len())?;
+        let values = range(bounds, max_names / names.len())?;
         names = names.iter().flat_map(|name| values.iter().map(move |value| format!("{name}{head}{value}"))).collect();
         rest = tail;
     }
@@ -46,7 +46,7 @@ fn plain(text: &str) -> Result<&str, &'static str> {
 }
 
 /// Never empty.
-fn range(bounds: &str, room: usize) -> Result<Vec<String>, &'static str> {
+fn range(bounds: &str, max_names: usize) -> Result<Vec<String>, &'static str> {
     let (first, last, step) = match bounds.split(':').collect::<Vec<_>>()[..] {
         [first, last] => (first, last, "1"),
         [first, last, step] => (first, last, step),
@@ -63,7 +63,7 @@ fn range(bounds: &str, room: usize) -> Result<Vec<String>, &'static str> {
     if from > to || step == 0 || (width > 0 && width != last.len()) {
         return Err(BAD_RANGE);
     }
-    if (to - from) / step >= room {
+    if (to - from) / step >= max_names {
         return Err(TOO_MANY);
     }
     let spell = |at: usize| if letters.is_some() { LETTERS[at..=at].into() } else { format!("{at:0width$}") };

@@ -11,7 +11,7 @@ const NAMES_IN_A_NOTE: usize = 5;
 pub fn windows_hosts(inventory: &Inventory, groups: &[String]) -> Result<Found> {
     let mut hosts = inventory.resolve()?;
     hosts.retain(|host| !host.variables.is_one_of(CONNECTION, &["local"]));
-    let mut notes = Vec::new();
+    let mut warnings = Vec::new();
     if !groups.is_empty() {
         let is_in = |host: &Resolved, group: &String| host.groups.contains(group.to_lowercase().as_str());
         for group in groups {
@@ -20,19 +20,19 @@ pub fn windows_hosts(inventory: &Inventory, groups: &[String]) -> Result<Found> 
         hosts.retain(|host| groups.iter().any(|group| is_in(host, group)));
     } else if hosts.iter().any(is_windows) {
         let others = names(hosts.iter().filter(|host| !is_windows(host)));
-        notes.extend(
+        warnings.extend(
             others.map(|names| format!("Left out, as not marked as Windows: {names}. --group chooses others.")),
         );
         hosts.retain(is_windows);
     } else {
-        notes.push("No host is marked as Windows, so all were taken. --group chooses some.".into());
+        warnings.push("No host is marked as Windows, so all were taken. --group chooses some.".into());
     }
     ensure!(!hosts.is_empty(), "every host has ansible_connection=local: give an inventory with Windows hosts");
     let over_winrm = names(hosts.iter().filter(|host| uses_winrm(host)));
-    notes.extend(
+    warnings.extend(
         over_winrm.map(|names| format!("Reached by WinRM until now, and so in need of sshd on port 22: {names}.")),
     );
-    Ok(Found { hosts: hosts.iter().map(reach).collect(), notes })
+    Ok(Found { hosts: hosts.iter().map(reach).collect(), warnings })
 }
 
 /// A playbook may be what names the connection, so the port counts too.

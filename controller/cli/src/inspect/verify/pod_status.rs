@@ -7,23 +7,23 @@ use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 const MAX_RESTARTS: i32 = 4;
 
 #[derive(Debug, PartialEq)]
-pub enum Reading<T> {
-    Good(T),
+pub enum PodProgress<T> {
+    Succeeded(T),
     /// With what is known so far.
-    Awaited(String),
-    Bad(String),
+    Pending(String),
+    Failed(String),
 }
 
-impl<T> Reading<T> {
+impl<T> PodProgress<T> {
     pub fn is_final(&self) -> bool {
-        !matches!(self, Self::Awaited(_))
+        !matches!(self, Self::Pending(_))
     }
 
-    pub fn at_the_end(self) -> Result<T, String> {
+    pub fn into_result(self) -> Result<T, String> {
         match self {
-            Self::Good(found) => Ok(found),
-            Self::Awaited(why) => Err(format!("no result within the --timeout: {why}")),
-            Self::Bad(why) => Err(why),
+            Self::Succeeded(found) => Ok(found),
+            Self::Pending(why) => Err(format!("no result within the --timeout: {why}")),
+            Self::Failed(why) => Err(why),
         }
     }
 }
@@ -33,18 +33,18 @@ fn container<'a>(pod: &'a Pod, name: &str) -> Option<&'a ContainerStatus> {
 }
 
 /// The server's address, once it runs.
-pub fn server(pod: &Pod) -> Reading<String> {
+pub fn server(pod: &Pod) -> PodProgress<String> {
     let is_running = container(pod, SERVER).and_then(|found| found.state.as_ref()?.running.as_ref()).is_some();
     let address = pod.status.as_ref().and_then(|status| status.pod_ip.clone()).filter(|_| is_running);
-    address.map_or_else(|| unfinished(pod, SERVER), Reading::Good)
+    address.map_or_else(|| unfinished(pod, SERVER), PodProgress::Succeeded)
 }
 
-pub fn request(pod: &Pod, check: &str) -> Reading<()> {
+pub fn request(pod: &Pod, check: &str) -> PodProgress<()> {
     let ended = container(pod, check).and_then(|found| found.state.as_ref()?.terminated.as_ref());
-    if ended.is_some_and(|ended| ended.exit_code == 0) { Reading::Good(()) } else { unfinished(pod, check) }
+    if ended.is_some_and(|ended| ended.exit_code == 0) { PodProgress::Succeeded(()) } else { unfinished(pod, check) }
 }
 
-fn unfinished<T>(pod: &Pod, name: &str) -> Reading<T> {
+fn unfinished<T>(pod: &Pod, name: &str) -> PodProgress<T> {
     let said = |reason: &Option<String>, message: &Option<String>| {
         Some(message.as_ref().or(reason.as_ref())?.trim().trim_end_matches('.').to_string())
     };
@@ -57,7 +57,7 @@ fn unfinished<T>(pod: &Pod, name: &str) -> Reading<T> {
     let why = ended.or(waiting).or(of_pod).unwrap_or("its kubelet has reported nothing of the container".into());
     let has_failed =
         status.phase.as_deref() == Some("Failed") || own.is_some_and(|own| own.restart_count >= MAX_RESTARTS);
-    if has_failed { Reading::Bad(why) } else { Reading::Awaited(why) }
+    if has_failed { PodProgress::Failed(why) } else { PodProgress::Pending(why) }
 }
 
 #[cfg(test)]
@@ -75,18 +75,21 @@ mod tests {
     fn a_running_pod_proves_nothing_until_its_container_does() {
         let pulling =
             pod(0, json!({"waiting": {"reason": "ErrImagePull", "message": "no match for platform"}}), json!({}));
-        assert_eq!(server(&pulling), Reading::Awaited("no match for platform".into()));
+        assert_eq!(server(&pulling), PodProgress::Pending("no match for platform".into()));
         let running = pod(0, json!({"running": {}}), json!({}));
-        assert_eq!(server(&running), Reading::Good("10.0.0.7".into()));
-        assert!(!request(&running, SERVER).is_final() && request(&running, "other").at_the_end().is_err());
+        assert_eq!(server(&running), PodProgress::Succeeded("10.0.0.7".into()));
+        assert!(!request(&running, SERVER).is_final() && request(&running, "other").into_result().is_err());
     }
 
     #[test]
     fn a_request_may_fail_a_few_times() {
         let failed = json!({"terminated": {"exitCode": 6, "reason": "Error", "message": "curl: (6) no host\r\n"}});
         let pausing = |restarts| pod(restarts, json!({"waiting": {"reason": "CrashLoopBackOff"}}), failed.clone());
-        assert_eq!(request(&pausing(1), SERVER), Reading::Awaited("curl: (6) no host".into()));
-        assert_eq!(request(&pausing(4), SERVER), Reading::Bad("curl: (6) no host".into()));
-        assert_eq!(request(&pod(4, json!({"terminated": {"exitCode": 0}}), failed), SERVER), Reading::Good(()));
+        assert_eq!(request(&pausing(1), SERVER), PodProgress::Pending("curl: (6) no host".into()));
+        assert_eq!(request(&pausing(4), SERVER), PodProgress::Failed("curl: (6) no host".into()));
+        assert_eq!(
+            request(&pod(4, json!({"terminated": {"exitCode": 0}}), failed), SERVER),
+            PodProgress::Succeeded(())
+        );
     }
 }
