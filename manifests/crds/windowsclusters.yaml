@@ -33,10 +33,12 @@ spec:
           HostedCluster. With external, it stands for any other Kubernetes cluster.
         properties:
           spec:
-            description: The shared settings.
+            description: The settings that the cluster's pools share.
             properties:
               external:
-                description: Makes it stand for a cluster that is not HyperShift's, such as one of kubeadm.
+                description: >-
+                  Makes this object stand for a cluster that is not HyperShift's, such as one of
+                  kubeadm.
                 nullable: true
                 properties:
                   additionalTrustBundle:
@@ -55,7 +57,7 @@ spec:
                     - name
                     type: object
                   clusterDNS:
-                    description: "The address of the cluster's DNS Service. Default: the tenth of serviceCIDR."
+                    description: "The address of the cluster's DNS Service. Default: the tenth address of serviceCIDR."
                     maxLength: 15
                     nullable: true
                     type: string
@@ -64,7 +66,7 @@ spec:
                       rule: >-
                         self.matches(r'^(((25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])\.){3}(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9]))$')
                   clusterDomain:
-                    description: Default cluster.local.
+                    description: The cluster's DNS domain. Default cluster.local.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -79,7 +81,7 @@ spec:
                     items:
                       properties:
                         address:
-                          description: Its address.
+                          description: The IPv4 address that the name resolves to.
                           maxLength: 15
                           type: string
                           x-kubernetes-validations:
@@ -108,7 +110,7 @@ spec:
                       properties:
                         mirrors:
                           default: []
-                          description: Where else they are, tried in order before the source.
+                          description: The mirrors, which are tried in order before the source.
                           items:
                             maxLength: 512
                             type: string
@@ -217,12 +219,12 @@ spec:
                 type: object
               maintenanceWindows:
                 description: >-
-                  Up to 32 windows. With any, upgrades, patches and reboots begin only inside
-                  one. Repairs and scaling do not wait.
+                  Up to 32 maintenance windows. If there are any, upgrades, patches and reboots
+                  begin only inside one. Repairs and scaling do not wait.
                 items:
                   properties:
                     days:
-                      description: "The days on which it opens. Default: all."
+                      description: "The days on which the window opens. Default: all."
                       items:
                         enum:
                         - Monday
@@ -238,7 +240,7 @@ spec:
                       nullable: true
                       type: array
                     duration:
-                      description: How long it stays open, also past midnight.
+                      description: How long the window stays open, from 1m to 168h. It may run past midnight.
                       maxLength: 24
                       type: string
                       x-kubernetes-validations:
@@ -246,7 +248,7 @@ spec:
                         rule: >-
                           self.matches(r'^(0|[0-9]{1,6}\.[0-9]{1,3}[hms]|[0-9]{1,6}h([0-9]{1,6}m)?([0-9]{1,8}s)?|[0-9]{1,6}m([0-9]{1,8}s)?|[0-9]{1,8}s)$')
                     start:
-                      description: When it opens, such as "22:00".
+                      description: The time of day at which the window opens, such as "22:00".
                       maxLength: 5
                       type: string
                       x-kubernetes-validations:
@@ -274,15 +276,15 @@ spec:
                 type: array
               maxUnavailable:
                 description: >-
-                  How many of the cluster's Windows nodes may be out at once, across its pools
-                  and beside each pool's own limit.
+                  How many of the cluster's Windows nodes may be unavailable at once, across all
+                  its pools. Each pool's own limit holds too. Unset means no limit.
                 format: uint16
                 maximum: 65535.0
                 minimum: 1.0
                 nullable: true
                 type: integer
               monitoring:
-                description: The nodes' metrics.
+                description: How the nodes' metrics are exported and scraped.
                 nullable: true
                 properties:
                   enabled:
@@ -359,7 +361,7 @@ spec:
                     - cidr
                     type: object
                   type:
-                    description: "With Calico, its own Windows DaemonSet makes the network, and winpool runs kube-proxy. With Other, your DaemonSets do both. Default: OVNHybridOverlay where the HostedCluster's networkType is OVNKubernetes, else what Calico's IP pools or Flannel's configuration show."
+                    description: "The type of pod network. With Calico, its own Windows DaemonSet makes the network, and winpool runs kube-proxy. With Other, your DaemonSets do both. Default: OVNHybridOverlay where the HostedCluster's networkType is OVNKubernetes, else what Calico's IP pools or Flannel's configuration show."
                     enum:
                     - OVNHybridOverlay
                     - CalicoVXLAN
@@ -379,7 +381,7 @@ spec:
                     nullable: true
                     properties:
                       address:
-                        description: Its IP address or DNS name.
+                        description: The jump host's IP address or DNS name.
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
@@ -403,13 +405,15 @@ spec:
                         - name
                         type: object
                       hostKey:
-                        description: Its public key. Unset, the first key seen is trusted and any other is refused.
+                        description: >-
+                          The jump host's public SSH key. If it is unset, the first key seen is trusted
+                          and any other is refused.
                         maxLength: 8192
                         nullable: true
                         type: string
                       port:
                         default: 22
-                        description: Its port.
+                        description: The jump host's SSH port.
                         format: uint16
                         maximum: 65535.0
                         minimum: 1.0

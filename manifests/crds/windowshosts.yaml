@@ -62,8 +62,8 @@ spec:
                     self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_.]*|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)$')
               allowedClusters:
                 description: >-
-                  The clusters, up to 64, whose pools may claim the host. Unset allows all. It
-                  never evicts.
+                  The clusters, up to 64, whose pools may claim the host. Unset allows all. A
+                  change does not end a claim.
                 items:
                   maxLength: 253
                   type: string
@@ -76,8 +76,8 @@ spec:
                 type: array
               bmc:
                 description: >-
-                  Its Redfish BMC. With one, winpool powers it on when a pool needs it, and
-                  power-cycles it when it has hung.
+                  The host's Redfish BMC. With one, winpool powers the host on when a pool needs
+                  it, and power-cycles it when it has hung.
                 nullable: true
                 properties:
                   address:
@@ -110,7 +110,7 @@ spec:
                     - name
                     type: object
                   credentialsSecret:
-                    description: Secret with username and password.
+                    description: Secret with the BMC's username and password.
                     properties:
                       name:
                         description: The object's name.
@@ -124,7 +124,9 @@ spec:
                     - name
                     type: object
                   disableCertificateVerification:
-                    description: Sends the password to whatever answers at the address.
+                    description: >-
+                      If true, the BMC's certificate is not checked, so the password goes to whatever
+                      answers at the address.
                     nullable: true
                     type: boolean
                   powerCycleAfter:
@@ -143,7 +145,7 @@ spec:
                 - credentialsSecret
                 type: object
               credentialsSecret:
-                description: "Secret with the user's private key, without a passphrase, under ssh-privatekey, or else the password under password. To rotate a key, name another Secret: winpool installs and proves the new key, then removes the old."
+                description: "Secret with the user's private key, without a passphrase, under ssh-privatekey, or else the password under password. To rotate a key, name another Secret: winpool installs the new key, logs in with it, and then removes the old."
                 properties:
                   name:
                     description: The object's name.
@@ -165,8 +167,8 @@ spec:
                 type: string
               maintenance:
                 description: >-
-                  Its node is drained and then left alone, and keeps its claim. No pool may claim
-                  a free one.
+                  If true, the host's node is drained and then left alone, and the host stays
+                  claimed. No pool may claim it if it is free.
                 nullable: true
                 type: boolean
               nodeIP:
@@ -189,18 +191,18 @@ spec:
                     self.matches(r'^((?i)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
               port:
                 default: 22
-                description: sshd's port.
+                description: The host's SSH port.
                 format: uint16
                 maximum: 65535.0
                 minimum: 1.0
                 type: integer
               unschedulable:
-                description: No pool may claim the host. One that has it keeps it.
+                description: If true, no pool may claim the host. A pool that has claimed it keeps it.
                 nullable: true
                 type: boolean
               user:
                 default: Administrator
-                description: An administrator of the host.
+                description: The administrator that winpool logs in as.
                 maxLength: 256
                 minLength: 1
                 type: string
@@ -219,9 +221,9 @@ spec:
               conditions:
                 default: []
                 description: >-
-                  With a bmc, PowerManaged is True while that works. Reachable is True while the
-                  host answers over SSH, Available while it is free and fit, and CredentialsCurrent
-                  unless a new credentialsSecret has yet to be proven.
+                  Reachable is True while the host answers over SSH, Available while it is free
+                  and fit, and CredentialsCurrent unless winpool has yet to log in with a new
+                  credentialsSecret. With a bmc, PowerManaged is True while the BMC can be used.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -272,7 +274,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               facts:
-                description: What the host said of itself.
+                description: What the last inspection found on the host.
                 nullable: true
                 properties:
                   build:
@@ -286,20 +288,20 @@ spec:
                     type: string
                   memoryMiB:
                     default: 0
-                    description: Its memory, in MiB.
+                    description: The size of the memory, in MiB.
                     format: uint32
                     maximum: 4294967295.0
                     minimum: 0.0
                     type: integer
                   owner:
                     description: >-
-                      The machine whose install was found on it while it had no claim, as
-                      namespace/name/token.
+                      The machine whose install was found on the host while it had no claim, as its
+                      namespace, name and spec.token with slashes between.
                     nullable: true
                     type: string
                   processors:
                     default: 0
-                    description: Its logical processors.
+                    description: The number of logical processors.
                     format: uint16
                     maximum: 65535.0
                     minimum: 0.0
@@ -316,7 +318,7 @@ spec:
                 - computerName
                 type: object
               powerState:
-                description: What its BMC said last.
+                description: The power state that the host's BMC last reported.
                 enum:
                 - "On"
                 - "Off"

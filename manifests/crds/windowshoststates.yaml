@@ -94,7 +94,9 @@ spec:
                     - windowsVersion
                     type: object
                   owner:
-                    description: The machine that installed it, as namespace/name/token.
+                    description: >-
+                      The machine that made the install, as its namespace, name and spec.token with
+                      slashes between.
                     type: string
                 required:
                 - clusterName
@@ -104,8 +106,8 @@ spec:
                 type: object
               loginSecret:
                 description: >-
-                  The Secret that last let the controller in. It stays in use until the
-                  WindowsHost's Secret has been proven.
+                  The Secret that last let the controller in. It stays in use until a login with
+                  the WindowsHost's Secret has worked.
                 nullable: true
                 type: string
               powerCycleRequested:
@@ -125,11 +127,11 @@ spec:
                 nullable: true
                 properties:
                   at:
-                    description: When it asked.
+                    description: When the machine asked.
                     format: date-time
                     type: string
                   by:
-                    description: The WindowsMachine that asks.
+                    description: The WindowsMachine that asks for the host.
                     type: string
                 required:
                 - at

@@ -56,12 +56,12 @@ spec:
             properties:
               change:
                 description: >-
-                  The join or upgrade under way. An upgrade holds one of the pool's
-                  maxUnavailable places.
+                  The join, upgrade or other operation under way. On a node, it takes one slot of
+                  the disruption budget.
                 nullable: true
                 properties:
                   chore:
-                    description: Unset for a join or an upgrade.
+                    description: The operation that the change carries out. Unset for a join or an upgrade.
                     enum:
                     - Warm
                     - Patch
@@ -70,15 +70,19 @@ spec:
                     - RepairByRebooting
                     type: string
                   occasion:
-                    description: What becomes warmed or rebootedFor once it is done.
+                    description: >-
+                      The value that the machine's warmed or rebootedFor gets once the operation is
+                      done.
                     nullable: true
                     type: string
                   switch:
-                    description: Set before the host is told to switch.
+                    description: >-
+                      The attempt to switch the host to that build. It is recorded before the host is
+                      told.
                     nullable: true
                     properties:
                       abandoned:
-                        description: When the host was seen going back.
+                        description: When the host was first seen rolling back.
                         format: date-time
                         nullable: true
                         type: string
@@ -90,7 +94,7 @@ spec:
                         nullable: true
                         type: string
                       serial:
-                        description: Rises with each attempt. The host refuses an older one.
+                        description: The attempt's number. The host refuses a lower one than it has seen.
                         format: uint32
                         maximum: 1000000000.0
                         minimum: 0.0
@@ -99,10 +103,10 @@ spec:
                     - serial
                     type: object
                   to:
-                    description: What the host is to run.
+                    description: The build that the host is to run.
                     properties:
                       exporterPort:
-                        description: Where its windows_exporter listens, if it has one.
+                        description: The port of windows_exporter, if the build has one.
                         format: uint16
                         maximum: 65535.0
                         minimum: 0.0
@@ -110,11 +114,11 @@ spec:
                         type: integer
                       hasFarewell:
                         default: false
-                        description: It has a domain to leave or a script to run before it goes.
+                        description: The host must leave a domain or run a script before it is removed.
                         type: boolean
                       hasHyperV:
                         default: false
-                        description: It has Hyper-V isolation.
+                        description: The build has Hyper-V isolation.
                         type: boolean
                       kubernetesVersion:
                         description: The kubelet's version.
@@ -146,7 +150,7 @@ spec:
                     nullable: true
                     type: string
                   since:
-                    description: When it began.
+                    description: When the drain began.
                     format: date-time
                     type: string
                   wasCordoned:
@@ -157,15 +161,15 @@ spec:
                 - wasCordoned
                 type: object
               failure:
-                description: The last join or upgrade that failed, while the pool still wants that revision.
+                description: The last change that failed, while the pool still wants that revision.
                 nullable: true
                 properties:
                   at:
-                    description: When.
+                    description: When the change failed.
                     format: date-time
                     type: string
                   chore:
-                    description: Unset for a join or an upgrade.
+                    description: The operation that failed. Unset for a join or an upgrade.
                     enum:
                     - Warm
                     - Patch
@@ -174,13 +178,13 @@ spec:
                     - RepairByRebooting
                     type: string
                   count:
-                    description: How often in a row.
+                    description: How many times in a row it has failed.
                     format: uint32
                     maximum: 1000000000.0
                     minimum: 0.0
                     type: integer
                   message:
-                    description: Why.
+                    description: Why the change failed.
                     type: string
                   retry:
                     description: The pool's winpool.io/retry annotation at the time.
@@ -199,12 +203,12 @@ spec:
                 description: That cluster's infraID. A later cluster of the same name is another cluster.
                 type: string
               instanceID:
-                description: The platform's name for it; on BareMetal, the WindowsHost.
+                description: The platform's name for the machine. On BareMetal it is the WindowsHost's name.
                 nullable: true
                 type: string
               isSpare:
                 default: false
-                description: It is kept warm, and does not join.
+                description: The machine is a warm spare, and does not join until the pool needs it.
                 type: boolean
               launch:
                 description: How its VM is created. Unset on BareMetal.
@@ -227,43 +231,43 @@ spec:
                     nullable: true
                     type: string
                   isAsked:
-                    description: A request may have been sent whose outcome is not known.
+                    description: A request to create the VM may have been sent, and its outcome is not known.
                     type: boolean
                   keySecret:
                     description: The Secret with the administrator's key.
                     type: string
                   launched:
-                    description: When the VM was seen to exist.
+                    description: When the VM was first seen to exist, or was last started.
                     format: date-time
                     nullable: true
                     type: string
                   owner:
                     description: >-
-                      Marks the VMs that this namespace has made for this cluster. Only those are
-                      ever swept.
+                      The value of the VM's tag winpool-owner, which stands for this namespace and
+                      cluster. Only VMs with it are ever deleted as orphans.
                     type: string
                   place:
                     description: The subnet or zone of this attempt.
                     type: string
                   port:
-                    description: sshd's port.
+                    description: The VM's SSH port.
                     format: uint16
                     maximum: 65535.0
                     minimum: 0.0
                     type: integer
                   publicKey:
-                    description: The public key that it was launched with.
+                    description: The public key that the VM was launched with.
                     type: string
                   refusal:
                     description: Why the last attempt failed.
                     nullable: true
                     properties:
                       at:
-                        description: When.
+                        description: When the attempt failed.
                         format: date-time
                         type: string
                       count:
-                        description: How many in a row.
+                        description: How many attempts in a row have failed.
                         format: uint32
                         maximum: 1000000000.0
                         minimum: 0.0
@@ -272,7 +276,7 @@ spec:
                         description: The cause and the remedy.
                         type: string
                       reason:
-                        description: As in conditions.
+                        description: The reason, as in a condition.
                         type: string
                     required:
                     - at
@@ -281,11 +285,11 @@ spec:
                     - reason
                     type: object
                   site:
-                    description: The account and region.
+                    description: The account and region that the VM is in.
                     properties:
                       cloud:
                         default: ""
-                        description: Which of Azure's clouds.
+                        description: The name of the Azure cloud, such as AzurePublicCloud.
                         type: string
                       credentialsKey:
                         default: ""
@@ -302,11 +306,11 @@ spec:
                           properties:
                             name:
                               default: ""
-                              description: The service.
+                              description: The cloud service's name.
                               type: string
                             url:
                               default: ""
-                              description: Its URL.
+                              description: The service's URL.
                               type: string
                           type: object
                         type: array
@@ -337,13 +341,13 @@ spec:
                       description: A tag, or on GCP a label.
                       properties:
                         key:
-                          description: Its key.
+                          description: The tag's key.
                           maxLength: 128
                           minLength: 1
                           type: string
                         value:
                           default: ""
-                          description: Its value.
+                          description: The tag's value.
                           maxLength: 256
                           type: string
                       required:
@@ -351,21 +355,21 @@ spec:
                       type: object
                     type: array
                   template:
-                    description: What is launched.
+                    description: The image and settings that the VM is launched from.
                     properties:
                       image:
-                        description: The exact image.
+                        description: The exact image that VMs are launched from.
                         type: string
                       parameters:
-                        description: The rest, as JSON in the provider's own form.
+                        description: The other settings, as JSON in the provider's own form.
                         type: string
                       pin:
                         description: >-
-                          Digest of those, the version and the retry annotation. The image stays while it
-                          does.
+                          Digest of the settings, the pool's version and its retry annotation. The image
+                          stays the same while this does.
                         type: string
                       places:
-                        description: The subnets or zones.
+                        description: The subnets or zones that VMs are spread over.
                         items:
                           type: string
                         type: array
@@ -403,19 +407,19 @@ spec:
                 properties:
                   labels:
                     default: []
-                    description: Label keys.
+                    description: The labels' keys.
                     items:
                       type: string
                     type: array
                   taints:
                     default: []
-                    description: Taints, as key:effect.
+                    description: The taints, as key:effect.
                     items:
                       type: string
                     type: array
                 type: object
               node:
-                description: Who it is in the cluster, fixed before it joins.
+                description: The identity of the machine's Node, which is fixed before it joins.
                 nullable: true
                 properties:
                   address:
@@ -453,7 +457,7 @@ spec:
                 - windowsVersion
                 type: object
               platform:
-                description: The platform that provides it.
+                description: The platform that provides the machine.
                 enum:
                 - BareMetal
                 - AWS
@@ -467,8 +471,8 @@ spec:
                 type: string
               rebootedFor:
                 description: >-
-                  The value of the pool's winpool.io/reboot that it has obeyed, or was created
-                  under.
+                  The value of the pool's winpool.io/reboot that the machine was last rebooted
+                  for, or was created under.
                 nullable: true
                 type: string
               repair:
@@ -476,14 +480,14 @@ spec:
                 nullable: true
                 properties:
                   at:
-                    description: When it was taken.
+                    description: When the step was taken.
                     format: date-time
                     type: string
                   isPending:
                     description: The power cycle has yet to be carried out.
                     type: boolean
                   step:
-                    description: Which one.
+                    description: The step of auto-repair that was taken.
                     enum:
                     - Apply
                     - Reboot
@@ -496,11 +500,11 @@ spec:
                 - step
                 type: object
               running:
-                description: What the host has committed to.
+                description: The build that the host runs and has committed to.
                 nullable: true
                 properties:
                   exporterPort:
-                    description: Where its windows_exporter listens, if it has one.
+                    description: The port of windows_exporter, if the build has one.
                     format: uint16
                     maximum: 65535.0
                     minimum: 0.0
@@ -508,11 +512,11 @@ spec:
                     type: integer
                   hasFarewell:
                     default: false
-                    description: It has a domain to leave or a script to run before it goes.
+                    description: The host must leave a domain or run a script before it is removed.
                     type: boolean
                   hasHyperV:
                     default: false
-                    description: It has Hyper-V isolation.
+                    description: The build has Hyper-V isolation.
                     type: boolean
                   kubernetesVersion:
                     description: The kubelet's version.
@@ -529,15 +533,15 @@ spec:
                 - version
                 type: object
               sleep:
-                description: Set from before it is stopped until it runs again.
+                description: Set from before the machine is stopped until it runs again.
                 enum:
                 - Stopping
                 - Stopped
                 type: string
               token:
                 description: >-
-                  Random, and not a secret. It tells this machine from any other of its name,
-                  also after a restore.
+                  A random nonce, which is not a secret. It tells this machine from any other of
+                  its name, also after a restore.
                 type: string
               wantedHost:
                 description: >-
@@ -546,13 +550,13 @@ spec:
                 nullable: true
                 properties:
                   memoryMiB:
-                    description: Memory, in MiB.
+                    description: The size of the memory, in MiB.
                     format: uint32
                     maximum: 4294967295.0
                     minimum: 0.0
                     type: integer
                   processors:
-                    description: Logical processors.
+                    description: The number of logical processors.
                     format: uint16
                     maximum: 65535.0
                     minimum: 0.0
@@ -570,7 +574,7 @@ spec:
                 - windowsVersion
                 type: object
               warmed:
-                description: Digest of the build and the images that it was warmed with.
+                description: Digest of the build and the images that the spare was warmed with.
                 nullable: true
                 type: string
             required:

@@ -47,23 +47,25 @@ spec:
           A set of Windows Server workers for one hosted cluster, kept at a count and a
           version. A new value of the annotation winpool.io/retry has what failed tried
           again, and the current image pinned for new VMs. A new value of winpool.io/reboot
-          reboots the nodes in turn.
+          reboots the nodes, a few at a time.
         properties:
           spec:
             description: The nodes that the pool should have.
             properties:
               autoScaling:
-                description: "In place of replicas: adds nodes for pods that find no room, and removes idle ones."
+                description: >-
+                  Adds nodes for unschedulable pods, and removes idle ones. Give either this or
+                  replicas.
                 nullable: true
                 properties:
                   max:
-                    description: The most nodes, up to 5000.
+                    description: The most nodes that the pool grows to, up to 5000.
                     format: uint16
                     maximum: 5000.0
                     minimum: 1.0
                     type: integer
                   min:
-                    description: The fewest nodes. It may be 0.
+                    description: The fewest nodes that the pool keeps. It may be 0.
                     format: uint16
                     maximum: 65535.0
                     minimum: 0.0
@@ -76,8 +78,9 @@ spec:
                       - message: must be a quantity, such as 3500m or 14Gi
                         rule: self.matches(r'^([0-9]{1,18}(\.[0-9]{1,3})?(m|k|[MGTP]|[KMGTP]i)?)$')
                     description: >-
-                      What a node will offer its pods, by resource and in quotes, until the pool has
-                      seen one. For devices, and for platforms that do not tell their sizes.
+                      A new node's allocatable resources, as quantities in quotes. It is used until
+                      the pool has had a real node, and is for devices and for platforms that do not
+                      tell their sizes.
                     maxProperties: 32
                     nullable: true
                     type: object
@@ -112,7 +115,7 @@ spec:
                 nullable: true
                 properties:
                   autoRepair:
-                    description: "Repairs a node that stays not Ready: applies its state again, then reboots, power-cycles and at last replaces it."
+                    description: "If true, a node that stays not Ready is repaired: its state is applied again, then it is rebooted, power-cycled and at last replaced."
                     nullable: true
                     type: boolean
                   inPlace:
@@ -120,7 +123,7 @@ spec:
                     nullable: true
                     properties:
                       maxUnavailable:
-                        description: "How many nodes may be out for upgrades, patches and reboots: a number, or a percentage of replicas rounded down to no less than 1. Nodes that are joining, leaving or not Ready count too. Default 1."
+                        description: "How many nodes may be unavailable for upgrades, patches and reboots: a number, or a percentage of replicas rounded down to no less than 1. Nodes that are joining, leaving or not Ready count too. Default 1."
                         nullable: true
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
@@ -158,16 +161,16 @@ spec:
                     properties:
                       images:
                         description: >-
-                          With Latest, a cloud's pool looks for a newer image in each round, and under
-                          upgradeType Replace replaces its VMs. Default Pinned.
+                          With Latest, a cloud's pool looks for a newer image in each round of patching,
+                          and under upgradeType Replace replaces its VMs. Default Pinned.
                         enum:
                         - Pinned
                         - Latest
                         type: string
                       interval:
                         description: >-
-                          How often a round begins, at most hourly. Unset or 0 means 24h. A new value of
-                          the annotation winpool.io/patch begins one at once.
+                          How often a round of patching begins, at most hourly. Unset or 0 means 24h. A
+                          new value of the annotation winpool.io/patch begins one at once.
                         maxLength: 24
                         nullable: true
                         type: string
@@ -184,8 +187,8 @@ spec:
                     type: object
                   repairAfter:
                     description: >-
-                      How long a node may be not Ready before each of those steps. Unset or 0 means
-                      8m.
+                      How long a node may be not Ready before each step of auto-repair. Unset or 0
+                      means 8m.
                     maxLength: 24
                     nullable: true
                     type: string
@@ -209,7 +212,7 @@ spec:
                             - message: must be a number from 0 to 5000, or a percentage from 0% to 100%
                               rule: "type(self) == int ? self >= 0 && self <= 5000 : self.matches('^(0%?|100%|[1-9][0-9]?%|[1-9][0-9]{0,3})$')"
                           maxUnavailable:
-                            description: "How far the ready nodes may fall below replicas: a number, or a percentage of replicas rounded down, to no less than 1 if maxSurge is 0. Default 0."
+                            description: "How far the ready nodes may fall below replicas while machines are replaced: a number, or a percentage of replicas rounded down, to no less than 1 if maxSurge is 0. Default 0. It also limits patches, reboots and repairs, which cannot surge: for them 0 counts as 1, so they take one node at a time."
                             nullable: true
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
@@ -222,7 +225,7 @@ spec:
                       strategy:
                         description: >-
                           RollingUpdate, the default, replaces outdated machines by itself. OnDelete
-                          waits until you delete them.
+                          waits until you delete them, and patches, reboots or repairs one node at a time.
                         enum:
                         - RollingUpdate
                         - OnDelete
@@ -239,8 +242,8 @@ spec:
                 type: object
               node:
                 description: >-
-                  What the hosts get beside the release. A change, but for prePullImages, rolls
-                  out as a new version does.
+                  What the hosts get beside the release. prePullImages changes live, and any
+                  other change rolls out as a new version does.
                 nullable: true
                 properties:
                   domain:
@@ -264,14 +267,14 @@ spec:
                         - name
                         type: object
                       name:
-                        description: Its DNS name.
+                        description: The domain's DNS name.
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
                         - message: must be a domain's DNS name, such as corp.example.com
                           rule: self.matches(r'^([A-Za-z0-9][-A-Za-z0-9.]*)$')
                       ou:
-                        description: "Where computer accounts are created. Default: the domain's own choice."
+                        description: "The organisational unit for the computer accounts, as a distinguished name. Default: the domain's own choice."
                         maxLength: 1024
                         nullable: true
                         type: string
@@ -290,8 +293,8 @@ spec:
                     type: boolean
                   kubelet:
                     description: >-
-                      Fields of a KubeletConfiguration, merged over winpool's. Those that joining and
-                      access control rest on are refused.
+                      Fields of a KubeletConfiguration, merged over winpool's. Fields that joining or
+                      access control depend on are refused.
                     nullable: true
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -315,10 +318,10 @@ spec:
                     items:
                       properties:
                         configMap:
-                          description: Where its text is.
+                          description: The ConfigMap with the script's text.
                           properties:
                             key:
-                              description: Its entry. Needed only if it has several.
+                              description: The ConfigMap's key with the script. It is needed only if there are several.
                               maxLength: 253
                               nullable: true
                               type: string
@@ -334,7 +337,7 @@ spec:
                           - name
                           type: object
                         name:
-                          description: Names it in messages, and its log in C:\winpool\logs.
+                          description: The script's name, which is used in messages and for its log in C:\winpool\logs.
                           maxLength: 40
                           type: string
                           x-kubernetes-validations:
@@ -351,7 +354,7 @@ spec:
                           - OnRemoval
                           type: string
                         reboot:
-                          description: Restart the host after it.
+                          description: If true, the host restarts after the script.
                           nullable: true
                           type: boolean
                         secretRefs:
@@ -465,9 +468,9 @@ spec:
                   rule: "!self.contains('T') || self == 'True' || timestamp(self) > timestamp('1970-01-01T00:00:00Z')"
               platform:
                 description: >-
-                  Where the machines come from. A change, but for credentials, tags and
-                  hostSelector, replaces the machines under upgradeType Replace, and is refused under
-                  InPlace.
+                  Where the machines come from. Credentials, tags and hostSelector change live.
+                  Any other change replaces the machines under upgradeType Replace, and is refused
+                  under InPlace.
                 properties:
                   aws:
                     description: Settings for type AWS.
@@ -497,7 +500,7 @@ spec:
                         - name
                         type: object
                       instanceProfile:
-                        description: "The instances' identity, by name or ARN. Default: INFRAID-worker."
+                        description: "The instances' IAM instance profile, by name or ARN. Default: INFRAID-worker."
                         maxLength: 2048
                         nullable: true
                         type: string
@@ -512,11 +515,13 @@ spec:
                         - message: must be an instance type in lower case, such as m6i.xlarge
                           rule: self.matches(r'^([a-z][-a-z0-9]*\.[-a-z0-9]+)$')
                       placement:
-                        description: How the instances are bought.
+                        description: Whether the instances are on-demand or spot instances.
                         nullable: true
                         properties:
                           marketType:
-                            description: Default OnDemand. An interrupted Spot instance is replaced.
+                            description: >-
+                              How the instances are bought. Default OnDemand. An interrupted Spot instance is
+                              replaced.
                             enum:
                             - OnDemand
                             - Spot
@@ -546,13 +551,13 @@ spec:
                           description: A tag, or on GCP a label.
                           properties:
                             key:
-                              description: Its key.
+                              description: The tag's key.
                               maxLength: 128
                               minLength: 1
                               type: string
                             value:
                               default: ""
-                              description: Its value.
+                              description: The tag's value.
                               maxLength: 256
                               type: string
                           required:
@@ -574,7 +579,7 @@ spec:
                         nullable: true
                         properties:
                           encrypted:
-                            description: Default true.
+                            description: Whether the disk is encrypted. Default true.
                             nullable: true
                             type: boolean
                           encryptionKey:
@@ -586,21 +591,23 @@ spec:
                             - message: must be a name or an ARN
                               rule: self.matches(r'^([-A-Za-z0-9_+=,.@:/]+)$')
                           iops:
-                            description: Provisioned operations a second.
+                            description: >-
+                              The provisioned I/O operations per second. io1 and io2 need it, and gp2 takes
+                              none.
                             format: int32
                             maximum: 256000.0
                             minimum: 100.0
                             nullable: true
                             type: integer
                           size:
-                            description: In GiB, from 30. Default 120.
+                            description: The disk's size in GiB, from 30. Default 120.
                             format: uint16
                             maximum: 16384.0
                             minimum: 30.0
                             nullable: true
                             type: integer
                           type:
-                            description: Default gp3.
+                            description: The EBS volume type. Default gp3.
                             enum:
                             - gp3
                             - gp2
@@ -633,7 +640,7 @@ spec:
                         nullable: true
                         type: array
                       subnet:
-                        description: "The subnet. Default: that of the HostedCluster's cloudProviderConfig."
+                        description: "The instances' subnet. Default: that of the HostedCluster's cloudProviderConfig."
                         nullable: true
                         properties:
                           id:
@@ -677,7 +684,7 @@ spec:
                     nullable: true
                     properties:
                       availabilityZone:
-                        description: "The zone. Default: none."
+                        description: "The VMs' availability zone. Default: none."
                         maxLength: 1
                         nullable: true
                         type: string
@@ -714,7 +721,9 @@ spec:
                         - name
                         type: object
                       encryptionAtHost:
-                        description: Enabled needs the subscription's feature EncryptionAtHost. Default Disabled.
+                        description: >-
+                          Whether the VM's host encrypts its disks. Enabled needs the subscription's
+                          feature EncryptionAtHost. Default Disabled.
                         enum:
                         - Enabled
                         - Disabled
@@ -739,28 +748,28 @@ spec:
                             nullable: true
                             properties:
                               offer:
-                                description: Such as WindowsServer.
+                                description: The image's offer, such as WindowsServer.
                                 maxLength: 128
                                 type: string
                                 x-kubernetes-validations:
                                 - message: must be a name of letters, digits, '-', '_' and '.'
                                   rule: self.matches(r'^([A-Za-z0-9][-A-Za-z0-9_.]*)$')
                               publisher:
-                                description: Such as MicrosoftWindowsServer.
+                                description: The image's publisher, such as MicrosoftWindowsServer.
                                 maxLength: 128
                                 type: string
                                 x-kubernetes-validations:
                                 - message: must be a name of letters, digits, '-', '_' and '.'
                                   rule: self.matches(r'^([A-Za-z0-9][-A-Za-z0-9_.]*)$')
                               sku:
-                                description: Such as 2025-datacenter-g2.
+                                description: The image's SKU, such as 2025-datacenter-g2.
                                 maxLength: 128
                                 type: string
                                 x-kubernetes-validations:
                                 - message: must be a name of letters, digits, '-', '_' and '.'
                                   rule: self.matches(r'^([A-Za-z0-9][-A-Za-z0-9_.]*)$')
                               version:
-                                description: Unset or latest pins the newest.
+                                description: The image's version. Unset or latest pins the newest.
                                 maxLength: 128
                                 nullable: true
                                 type: string
@@ -784,7 +793,7 @@ spec:
                               rule: >-
                                 self.matches(r'^((?i)/(subscriptions|communityGalleries|sharedGalleries)(/[^/?#%\s]+){3,})$')
                           type:
-                            description: Which of the two is given. Optional.
+                            description: Which of imageID and azureMarketplace is given. It may be left out.
                             enum:
                             - ImageID
                             - AzureMarketplace
@@ -800,7 +809,7 @@ spec:
                         nullable: true
                         properties:
                           diskStorageAccountType:
-                            description: Default Premium_LRS.
+                            description: The disk's storage type. Default Premium_LRS.
                             enum:
                             - Premium_LRS
                             - StandardSSD_LRS
@@ -818,7 +827,7 @@ spec:
                               rule: >-
                                 self.matches(r'^((?i)/(subscriptions|communityGalleries|sharedGalleries)(/[^/?#%\s]+){3,})$')
                           sizeGiB:
-                            description: In GiB, from 32. Default 128.
+                            description: The disk's size in GiB, from 32. Default 128.
                             format: uint16
                             maximum: 4095.0
                             minimum: 32.0
@@ -826,7 +835,9 @@ spec:
                             type: integer
                         type: object
                       priority:
-                        description: Default Regular. An evicted Spot VM is deleted and replaced.
+                        description: >-
+                          Whether the VMs are regular or spot VMs. Default Regular. An evicted Spot VM is
+                          deleted and replaced.
                         enum:
                         - Regular
                         - Spot
@@ -837,13 +848,13 @@ spec:
                           description: A tag, or on GCP a label.
                           properties:
                             key:
-                              description: Its key.
+                              description: The tag's key.
                               maxLength: 128
                               minLength: 1
                               type: string
                             value:
                               default: ""
-                              description: Its value.
+                              description: The tag's value.
                               maxLength: 256
                               type: string
                           required:
@@ -861,7 +872,7 @@ spec:
                         - key
                         x-kubernetes-list-type: map
                       subnetID:
-                        description: "The subnet. Default: the HostedCluster's."
+                        description: "The resource ID of the VMs' subnet. Default: the HostedCluster's."
                         maxLength: 512
                         nullable: true
                         type: string
@@ -890,8 +901,8 @@ spec:
                     properties:
                       hostSelector:
                         description: >-
-                          The WindowsHosts that the pool may claim; {} selects all. It governs new claims
-                          and never evicts.
+                          The WindowsHosts that the pool may claim; {} selects all. A change does not end
+                          a claim.
                         properties:
                           matchExpressions:
                             description: >-
@@ -956,14 +967,14 @@ spec:
                         nullable: true
                         properties:
                           diskSizeGB:
-                            description: In GB, from 32. Default 128.
+                            description: The disk's size in GB, from 32. Default 128.
                             format: uint16
                             maximum: 65535.0
                             minimum: 32.0
                             nullable: true
                             type: integer
                           diskType:
-                            description: Such as pd-ssd. Default pd-balanced.
+                            description: The disk's type, such as pd-ssd. Default pd-balanced.
                             maxLength: 63
                             nullable: true
                             type: string
@@ -971,7 +982,7 @@ spec:
                             - message: must be a name of lower-case letters, digits and '-'
                               rule: self.matches(r'^([a-z]([-a-z0-9]*[a-z0-9])?)$')
                           encryptionKey:
-                            description: "Default: a key that Google manages."
+                            description: "The key that encrypts the disk. Default: a key that Google manages."
                             nullable: true
                             properties:
                               kmsKeyName:
@@ -1031,13 +1042,17 @@ spec:
                         nullable: true
                         type: array
                       onHostMaintenance:
-                        description: Default MIGRATE. Spot instances always TERMINATE, as must those with GPUs.
+                        description: >-
+                          What happens to an instance during its host's maintenance. Default MIGRATE.
+                          Spot instances always TERMINATE, as must those with GPUs.
                         enum:
                         - MIGRATE
                         - TERMINATE
                         type: string
                       provisioningModel:
-                        description: Default Standard. A preempted Spot instance is deleted and replaced.
+                        description: >-
+                          Whether the instances are standard or spot instances. Default Standard. A
+                          preempted Spot instance is deleted and replaced.
                         enum:
                         - Standard
                         - Spot
@@ -1050,13 +1065,13 @@ spec:
                           description: A tag, or on GCP a label.
                           properties:
                             key:
-                              description: Its key.
+                              description: The tag's key.
                               maxLength: 128
                               minLength: 1
                               type: string
                             value:
                               default: ""
-                              description: Its value.
+                              description: The tag's value.
                               maxLength: 256
                               type: string
                           required:
@@ -1078,18 +1093,18 @@ spec:
                         - key
                         x-kubernetes-list-type: map
                       serviceAccount:
-                        description: "The instances' identity. Default: none."
+                        description: "The instances' service account. Default: none."
                         nullable: true
                         properties:
                           email:
-                            description: The account's address.
+                            description: The service account's email address.
                             maxLength: 256
                             type: string
                             x-kubernetes-validations:
                             - message: must be a service account's address
                               rule: self.matches(r'^([-a-z0-9._]+@[-a-z0-9.]+)$')
                           scopes:
-                            description: "Default: cloud-platform, which leaves it to the account's roles."
+                            description: "Up to 50 OAuth scopes. Default: cloud-platform, so that the account's roles alone decide."
                             items:
                               maxLength: 256
                               type: string
@@ -1103,7 +1118,7 @@ spec:
                         - email
                         type: object
                       subnet:
-                        description: "The subnet. Default: the one ordinary subnet that the HostedCluster's network has in its region."
+                        description: "The instances' subnet. Default: the one ordinary subnet that the HostedCluster's network has in its region."
                         maxLength: 256
                         nullable: true
                         type: string
@@ -1112,7 +1127,7 @@ spec:
                           rule: >-
                             self.matches(r'^((projects/[-a-z0-9.:]+/regions/[-a-z0-9]+/subnetworks/)?[a-z][-a-z0-9]*)$')
                       zone:
-                        description: "The zone. Default: every zone of the HostedCluster's region."
+                        description: "The instances' zone. Default: every zone of the HostedCluster's region."
                         maxLength: 63
                         nullable: true
                         type: string
@@ -1167,18 +1182,18 @@ spec:
                         nullable: true
                         type: boolean
                       compute:
-                        description: Processors and memory.
+                        description: Each VM's processors and memory.
                         nullable: true
                         properties:
                           cores:
-                            description: Default 4.
+                            description: The number of processor cores. Default 4.
                             format: uint16
                             maximum: 65535.0
                             minimum: 1.0
                             nullable: true
                             type: integer
                           memory:
-                            description: Default 8Gi.
+                            description: The size of the memory. Default 8Gi.
                             maxLength: 16
                             nullable: true
                             type: string
@@ -1186,14 +1201,16 @@ spec:
                             - message: must be a size with its unit, such as 16Gi
                               rule: self.matches(r'^([1-9][0-9]{0,6}(\.[0-9]{1,3})?[MGT]i?)$')
                           qosClass:
-                            description: Default Burstable.
+                            description: The quality-of-service class of each VM's pod. Default Burstable.
                             enum:
                             - Burstable
                             - Guaranteed
                             type: string
                         type: object
                       firmware:
-                        description: As the image was installed. Default EFI.
+                        description: >-
+                          The VMs' firmware, which must be the one that the image was installed with.
+                          Default EFI.
                         enum:
                         - EFI
                         - SecureBoot
@@ -1212,14 +1229,14 @@ spec:
                         items:
                           properties:
                             count:
-                              description: How many each VM gets. Default 1.
+                              description: How many of these devices each VM gets. Default 1.
                               format: uint8
                               maximum: 64.0
                               minimum: 1.0
                               nullable: true
                               type: integer
                             deviceName:
-                              description: Its resource name in KubeVirt's permittedHostDevices.
+                              description: The device's resource name in KubeVirt's permittedHostDevices.
                               maxLength: 317
                               type: string
                               x-kubernetes-validations:
@@ -1233,7 +1250,7 @@ spec:
                         nullable: true
                         type: array
                       networkInterfaceMultiqueue:
-                        description: Default Enable.
+                        description: Whether each network interface has a queue for each processor. Default Enable.
                         enum:
                         - Enable
                         - Disable
@@ -1273,7 +1290,7 @@ spec:
                                 nullable: true
                                 properties:
                                   name:
-                                    description: Its name.
+                                    description: The name of the object to clone.
                                     maxLength: 253
                                     type: string
                                     x-kubernetes-validations:
@@ -1281,7 +1298,7 @@ spec:
                                       rule: >-
                                         self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                                   namespace:
-                                    description: "Default: the pool's namespace or, on external infrastructure, the VMs'."
+                                    description: "The namespace of the object to clone. Default: the pool's or, on external infrastructure, the VMs'."
                                     maxLength: 253
                                     nullable: true
                                     type: string
@@ -1297,7 +1314,7 @@ spec:
                                 nullable: true
                                 properties:
                                   name:
-                                    description: Its name.
+                                    description: The name of the object to clone.
                                     maxLength: 253
                                     type: string
                                     x-kubernetes-validations:
@@ -1305,7 +1322,7 @@ spec:
                                       rule: >-
                                         self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                                   namespace:
-                                    description: "Default: the pool's namespace or, on external infrastructure, the VMs'."
+                                    description: "The namespace of the object to clone. Default: the pool's or, on external infrastructure, the VMs'."
                                     maxLength: 253
                                     nullable: true
                                     type: string
@@ -1325,7 +1342,7 @@ spec:
                             nullable: true
                             properties:
                               accessModes:
-                                description: "Default: those of the class's storage profile. Live migration needs ReadWriteMany."
+                                description: "The volume's access modes. Default: those of the class's storage profile. Live migration needs ReadWriteMany."
                                 items:
                                   enum:
                                   - ReadWriteOnce
@@ -1336,7 +1353,7 @@ spec:
                                 nullable: true
                                 type: array
                               size:
-                                description: No smaller than the image. Default 128Gi.
+                                description: The volume's size, no smaller than the image. Default 128Gi.
                                 maxLength: 16
                                 nullable: true
                                 type: string
@@ -1344,7 +1361,7 @@ spec:
                                 - message: must be a size with its unit, such as 16Gi
                                   rule: self.matches(r'^([1-9][0-9]{0,6}(\.[0-9]{1,3})?[MGT]i?)$')
                               storageClass:
-                                description: "Default: the infrastructure cluster's default class."
+                                description: "The volume's StorageClass. Default: the infrastructure cluster's default class."
                                 maxLength: 253
                                 nullable: true
                                 type: string
@@ -1353,7 +1370,7 @@ spec:
                                   rule: >-
                                     self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
                               volumeMode:
-                                description: "Default: that of the class's storage profile."
+                                description: "Whether the volume is a file system or a block device. Default: as in the class's storage profile."
                                 enum:
                                 - Filesystem
                                 - Block
@@ -1384,7 +1401,7 @@ spec:
                       hostSelector:
                         description: >-
                           The BareMetalHosts that the pool may claim, and whose disks it overwrites; {}
-                          selects all. It governs new claims and never evicts.
+                          selects all. A change does not end a claim.
                         properties:
                           matchExpressions:
                             description: >-
@@ -1441,14 +1458,14 @@ spec:
                         description: A generalised Windows Server disk with cloudbase-init.
                         properties:
                           checksum:
-                            description: Its SHA-256 or SHA-512.
+                            description: The image's SHA-256 or SHA-512 checksum.
                             maxLength: 128
                             type: string
                             x-kubernetes-validations:
                             - message: "must be the image's SHA-256 or SHA-512 checksum alone: 64 or 128 hexadecimal digits"
                               rule: self.matches(r'^([0-9A-Fa-f]{64}|[0-9A-Fa-f]{128})$')
                           format:
-                            description: "Default: as Ironic finds it."
+                            description: "The image's disk format. Default: the one that Ironic detects."
                             enum:
                             - raw
                             - qcow2
@@ -1456,7 +1473,7 @@ spec:
                             - vmdk
                             type: string
                           url:
-                            description: Where the hosts download it.
+                            description: The URL that the hosts download the image from.
                             maxLength: 2048
                             type: string
                             x-kubernetes-validations:
@@ -1536,7 +1553,7 @@ spec:
                     - name
                     type: object
                   port:
-                    description: sshd's port. Default 22.
+                    description: The machines' SSH port. Default 22.
                     format: uint16
                     maximum: 65535.0
                     minimum: 1.0
@@ -1605,11 +1622,11 @@ spec:
                     Auto
                   rule: self.matches(r'^([vV]?[145]\.[0-9]{1,3}(\.[0-9]{1,4})?|(?i)auto)$')
               warmPool:
-                description: Machines that are set up beforehand, so that a new node takes only its join.
+                description: Spare machines that are set up beforehand, so that a new node only has to join.
                 nullable: true
                 properties:
                   size:
-                    description: How many machines, up to 100, wait beside the nodes.
+                    description: How many spare machines, up to 100, are kept beside the nodes.
                     format: uint8
                     maximum: 100.0
                     minimum: 0.0
@@ -1714,7 +1731,7 @@ spec:
                 type: integer
               replicas:
                 default: 0
-                description: Machines that are nodes, those on their way out included.
+                description: The number of machines that have joined, including those being deleted.
                 format: int32
                 type: integer
               selector:
@@ -1732,7 +1749,7 @@ spec:
                 format: int32
                 type: integer
               version:
-                description: The version that every node runs; during an upgrade, the one being left.
+                description: The version that every node runs. During an upgrade it is the old version.
                 nullable: true
                 type: string
             type: object

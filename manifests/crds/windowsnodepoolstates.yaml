@@ -43,7 +43,7 @@ spec:
                       format: date-time
                       type: string
                     default: {}
-                    description: Since when each of these machines could have been removed.
+                    description: The machines whose nodes could be removed, each with the time since when.
                     type: object
                   ignoredPods:
                     additionalProperties:
@@ -60,8 +60,8 @@ spec:
                     type: object
                   shape:
                     description: >-
-                      What one of the pool's real nodes had, for as long as the pool keeps its
-                      settings.
+                      The resources and labels of one of the pool's real nodes, which new ones are
+                      expected to have too.
                     nullable: true
                     properties:
                       allocatable:
@@ -115,7 +115,7 @@ spec:
                 nullable: true
                 properties:
                   machine:
-                    description: The WindowsMachine that it failed on.
+                    description: The WindowsMachine that the upgrade failed on.
                     type: string
                   message:
                     description: Why the upgrade failed.
@@ -168,13 +168,13 @@ spec:
                           nullable: true
                           properties:
                             memoryMiB:
-                              description: Memory, in MiB.
+                              description: The size of the memory, in MiB.
                               format: uint32
                               maximum: 4294967295.0
                               minimum: 0.0
                               type: integer
                             processors:
-                              description: Logical processors.
+                              description: The number of logical processors.
                               format: uint16
                               maximum: 65535.0
                               minimum: 0.0
@@ -195,7 +195,7 @@ spec:
                           description: The new WindowsMachine's name.
                           type: string
                         nonce:
-                          description: Becomes the machine's token.
+                          description: The new WindowsMachine's nonce, which it stores as spec.token.
                           type: string
                         spare:
                           description: The machine is a warm spare.
@@ -221,7 +221,7 @@ spec:
                           nullable: true
                           properties:
                             chore:
-                              description: Unset for a join or an upgrade.
+                              description: The operation that the change carries out. Unset for a join or an upgrade.
                               enum:
                               - Warm
                               - Patch
@@ -230,15 +230,19 @@ spec:
                               - RepairByRebooting
                               type: string
                             occasion:
-                              description: What becomes warmed or rebootedFor once it is done.
+                              description: >-
+                                The value that the machine's warmed or rebootedFor gets once the operation is
+                                done.
                               nullable: true
                               type: string
                             switch:
-                              description: Set before the host is told to switch.
+                              description: >-
+                                The attempt to switch the host to that build. It is recorded before the host is
+                                told.
                               nullable: true
                               properties:
                                 abandoned:
-                                  description: When the host was seen going back.
+                                  description: When the host was first seen rolling back.
                                   format: date-time
                                   nullable: true
                                   type: string
@@ -250,7 +254,7 @@ spec:
                                   nullable: true
                                   type: string
                                 serial:
-                                  description: Rises with each attempt. The host refuses an older one.
+                                  description: The attempt's number. The host refuses a lower one than it has seen.
                                   format: uint32
                                   maximum: 1000000000.0
                                   minimum: 0.0
@@ -259,10 +263,10 @@ spec:
                               - serial
                               type: object
                             to:
-                              description: What the host is to run.
+                              description: The build that the host is to run.
                               properties:
                                 exporterPort:
-                                  description: Where its windows_exporter listens, if it has one.
+                                  description: The port of windows_exporter, if the build has one.
                                   format: uint16
                                   maximum: 65535.0
                                   minimum: 0.0
@@ -270,11 +274,11 @@ spec:
                                   type: integer
                                 hasFarewell:
                                   default: false
-                                  description: It has a domain to leave or a script to run before it goes.
+                                  description: The host must leave a domain or run a script before it is removed.
                                   type: boolean
                                 hasHyperV:
                                   default: false
-                                  description: It has Hyper-V isolation.
+                                  description: The build has Hyper-V isolation.
                                   type: boolean
                                 kubernetesVersion:
                                   description: The kubelet's version.
@@ -305,14 +309,14 @@ spec:
                           nullable: true
                           properties:
                             at:
-                              description: When it was taken.
+                              description: When the step was taken.
                               format: date-time
                               type: string
                             isPending:
                               description: The power cycle has yet to be carried out.
                               type: boolean
                             step:
-                              description: Which one.
+                              description: The step of auto-repair that was taken.
                               enum:
                               - Apply
                               - Reboot
@@ -350,7 +354,7 @@ spec:
                 nullable: true
                 properties:
                   machine:
-                    description: The WindowsMachine that it failed on.
+                    description: The WindowsMachine that the patch or the reboot failed on.
                     type: string
                   message:
                     description: Why the patch or the reboot failed.
@@ -445,18 +449,18 @@ spec:
                 nullable: true
                 properties:
                   image:
-                    description: The exact image.
+                    description: The exact image that VMs are launched from.
                     type: string
                   parameters:
-                    description: The rest, as JSON in the provider's own form.
+                    description: The other settings, as JSON in the provider's own form.
                     type: string
                   pin:
                     description: >-
-                      Digest of those, the version and the retry annotation. The image stays while it
-                      does.
+                      Digest of the settings, the pool's version and its retry annotation. The image
+                      stays the same while this does.
                     type: string
                   places:
-                    description: The subnets or zones.
+                    description: The subnets or zones that VMs are spread over.
                     items:
                       type: string
                     type: array
@@ -480,11 +484,11 @@ spec:
                     description: The value of the VMs' tag winpool-owner.
                     type: string
                   site:
-                    description: The account and region.
+                    description: The account and region that the VMs are in.
                     properties:
                       cloud:
                         default: ""
-                        description: Which of Azure's clouds.
+                        description: The name of the Azure cloud, such as AzurePublicCloud.
                         type: string
                       credentialsKey:
                         default: ""
@@ -501,11 +505,11 @@ spec:
                           properties:
                             name:
                               default: ""
-                              description: The service.
+                              description: The cloud service's name.
                               type: string
                             url:
                               default: ""
-                              description: Its URL.
+                              description: The service's URL.
                               type: string
                           type: object
                         type: array
@@ -561,13 +565,13 @@ spec:
                           nullable: true
                           properties:
                             memoryMiB:
-                              description: Memory, in MiB.
+                              description: The size of the memory, in MiB.
                               format: uint32
                               maximum: 4294967295.0
                               minimum: 0.0
                               type: integer
                             processors:
-                              description: Logical processors.
+                              description: The number of logical processors.
                               format: uint16
                               maximum: 65535.0
                               minimum: 0.0
@@ -588,7 +592,7 @@ spec:
                           description: The new WindowsMachine's name.
                           type: string
                         nonce:
-                          description: Becomes the machine's token.
+                          description: The new WindowsMachine's nonce, which it stores as spec.token.
                           type: string
                         spare:
                           description: The machine is a warm spare.
@@ -614,7 +618,7 @@ spec:
                           nullable: true
                           properties:
                             chore:
-                              description: Unset for a join or an upgrade.
+                              description: The operation that the change carries out. Unset for a join or an upgrade.
                               enum:
                               - Warm
                               - Patch
@@ -623,15 +627,19 @@ spec:
                               - RepairByRebooting
                               type: string
                             occasion:
-                              description: What becomes warmed or rebootedFor once it is done.
+                              description: >-
+                                The value that the machine's warmed or rebootedFor gets once the operation is
+                                done.
                               nullable: true
                               type: string
                             switch:
-                              description: Set before the host is told to switch.
+                              description: >-
+                                The attempt to switch the host to that build. It is recorded before the host is
+                                told.
                               nullable: true
                               properties:
                                 abandoned:
-                                  description: When the host was seen going back.
+                                  description: When the host was first seen rolling back.
                                   format: date-time
                                   nullable: true
                                   type: string
@@ -643,7 +651,7 @@ spec:
                                   nullable: true
                                   type: string
                                 serial:
-                                  description: Rises with each attempt. The host refuses an older one.
+                                  description: The attempt's number. The host refuses a lower one than it has seen.
                                   format: uint32
                                   maximum: 1000000000.0
                                   minimum: 0.0
@@ -652,10 +660,10 @@ spec:
                               - serial
                               type: object
                             to:
-                              description: What the host is to run.
+                              description: The build that the host is to run.
                               properties:
                                 exporterPort:
-                                  description: Where its windows_exporter listens, if it has one.
+                                  description: The port of windows_exporter, if the build has one.
                                   format: uint16
                                   maximum: 65535.0
                                   minimum: 0.0
@@ -663,11 +671,11 @@ spec:
                                   type: integer
                                 hasFarewell:
                                   default: false
-                                  description: It has a domain to leave or a script to run before it goes.
+                                  description: The host must leave a domain or run a script before it is removed.
                                   type: boolean
                                 hasHyperV:
                                   default: false
-                                  description: It has Hyper-V isolation.
+                                  description: The build has Hyper-V isolation.
                                   type: boolean
                                 kubernetesVersion:
                                   description: The kubelet's version.
@@ -698,14 +706,14 @@ spec:
                           nullable: true
                           properties:
                             at:
-                              description: When it was taken.
+                              description: When the step was taken.
                               format: date-time
                               type: string
                             isPending:
                               description: The power cycle has yet to be carried out.
                               type: boolean
                             step:
-                              description: Which one.
+                              description: The step of auto-repair that was taken.
                               enum:
                               - Apply
                               - Reboot

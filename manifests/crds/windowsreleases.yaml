@@ -38,8 +38,8 @@ spec:
             properties:
               artifacts:
                 description: >-
-                  The programs, one file each, at most 32. Beside an image they add to its
-                  programs or take their place.
+                  The programs, one file each, at most 32. Beside an image they add to the
+                  image's programs or override them.
                 items:
                   properties:
                     name:

@@ -19,15 +19,15 @@ checked_text!(ZoneText, 64, "[A-Za-z][-+_/A-Za-z0-9]*", "must be an IANA time zo
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self.min <= self.max", "message": "min must not be above max"}]))]
 pub struct AutoScaling {
-    /// The fewest nodes. It may be 0.
+    /// The fewest nodes that the pool keeps. It may be 0.
     pub min: u16,
-    /// The most nodes, up to 5000.
+    /// The most nodes that the pool grows to, up to 5000.
     #[schemars(range(min = 1, max = 5000))]
     pub max: u16,
     /// How long a node must have been idle before it is removed. Unset or 0 means 10m.
     pub scale_down_after: Option<DurationText>,
-    /// What a node will offer its pods, by resource and in quotes, until the pool has seen one. For devices, and for
-    /// platforms that do not tell their sizes.
+    /// A new node's allocatable resources, as quantities in quotes. It is used until the pool has had a real node, and
+    /// is for devices and for platforms that do not tell their sizes.
     #[schemars(extend("maxProperties" = 32))]
     pub node_allocatable: Option<BTreeMap<String, AmountText>>,
 }
@@ -38,9 +38,9 @@ pub struct AutoScaling {
 pub struct HostKind {
     /// The version of Windows Server.
     pub windows_version: WindowsVersion,
-    /// Logical processors.
+    /// The number of logical processors.
     pub processors: u16,
-    /// Memory, in MiB.
+    /// The size of the memory, in MiB.
     #[serde(rename = "memoryMiB")]
     #[schemars(range(max = 4_294_967_295_u32))]
     pub memory_mib: u32,
@@ -48,7 +48,7 @@ pub struct HostKind {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WarmPool {
-    /// How many machines, up to 100, wait beside the nodes.
+    /// How many spare machines, up to 100, are kept beside the nodes.
     #[schemars(range(max = 100))]
     pub size: u8,
 }
@@ -56,14 +56,14 @@ pub struct WarmPool {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Patching {
-    /// With Latest, a cloud's pool looks for a newer image in each round, and under upgradeType Replace replaces its VMs.
-    /// Default Pinned.
+    /// With Latest, a cloud's pool looks for a newer image in each round of patching, and under upgradeType Replace
+    /// replaces its VMs. Default Pinned.
     pub images: Option<ImagePolicy>,
     /// Where running nodes get security and critical updates: WindowsUpdate, or the WSUS server that their own policy
     /// names. Unset installs none.
     pub updates: Option<UpdateSource>,
-    /// How often a round begins, at most hourly. Unset or 0 means 24h. A new value of the annotation winpool.io/patch
-    /// begins one at once.
+    /// How often a round of patching begins, at most hourly. Unset or 0 means 24h. A new value of the annotation
+    /// winpool.io/patch begins one at once.
     pub interval: Option<DurationText>,
 }
 
@@ -86,12 +86,12 @@ pub enum UpdateSource {
     "message": "duration must be from 1m to 168h",
 }]))]
 pub struct MaintenanceWindow {
-    /// The days on which it opens. Default: all.
+    /// The days on which the window opens. Default: all.
     #[schemars(length(min = 1, max = 7))]
     pub days: Option<Vec<Day>>,
-    /// When it opens, such as "22:00".
+    /// The time of day at which the window opens, such as "22:00".
     pub start: ClockText,
-    /// How long it stays open, also past midnight.
+    /// How long the window stays open, from 1m to 168h. It may run past midnight.
     pub duration: DurationText,
     /// The IANA time zone of days and start, such as Europe/Berlin.
     pub time_zone: ZoneText,

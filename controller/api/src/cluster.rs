@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// The shared settings.
+/// The settings that the cluster's pools share.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "winpool.io",
@@ -34,15 +34,17 @@ pub struct ClusterSpec {
     pub network: Option<Network>,
     /// How the controller reaches the VMs that it creates.
     pub ssh: Option<Ssh>,
-    /// Makes it stand for a cluster that is not HyperShift's, such as one of kubeadm.
+    /// Makes this object stand for a cluster that is not HyperShift's, such as one of kubeadm.
     pub external: Option<External>,
-    /// How many of the cluster's Windows nodes may be out at once, across its pools and beside each pool's own limit.
+    /// How many of the cluster's Windows nodes may be unavailable at once, across all its pools. Each pool's own limit
+    /// holds too. Unset means no limit.
     #[schemars(range(min = 1))]
     pub max_unavailable: Option<u16>,
-    /// Up to 32 windows. With any, upgrades, patches and reboots begin only inside one. Repairs and scaling do not wait.
+    /// Up to 32 maintenance windows. If there are any, upgrades, patches and reboots begin only inside one. Repairs and
+    /// scaling do not wait.
     #[schemars(length(max = 32))]
     pub maintenance_windows: Option<Vec<MaintenanceWindow>>,
-    /// The nodes' metrics.
+    /// How the nodes' metrics are exported and scraped.
     pub monitoring: Option<Monitoring>,
 }
 
@@ -81,10 +83,10 @@ pub struct External {
     /// The network of the cluster's Services.
     #[serde(rename = "serviceCIDR")]
     pub service_cidr: CidrText,
-    /// The address of the cluster's DNS Service. Default: the tenth of serviceCIDR.
+    /// The address of the cluster's DNS Service. Default: the tenth address of serviceCIDR.
     #[serde(rename = "clusterDNS")]
     pub cluster_dns: Option<Ipv4Text>,
-    /// Default cluster.local.
+    /// The cluster's DNS domain. Default cluster.local.
     pub cluster_domain: Option<ObjectName>,
     /// Up to 16 lines for the nodes' hosts file, for an API name that their DNS does not know.
     #[schemars(length(max = 16))]
@@ -104,7 +106,7 @@ pub struct External {
 pub struct HostsEntry {
     /// The DNS name.
     pub name: ObjectName,
-    /// Its address.
+    /// The IPv4 address that the name resolves to.
     pub address: Ipv4Text,
 }
 
@@ -119,9 +121,9 @@ pub struct Ssh {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JumpHost {
-    /// Its IP address or DNS name.
+    /// The jump host's IP address or DNS name.
     pub address: AddressText,
-    /// Its port.
+    /// The jump host's SSH port.
     #[serde(default = "ssh_port")]
     #[schemars(range(min = 1))]
     pub port: u16,
@@ -130,7 +132,7 @@ pub struct JumpHost {
     pub user: String,
     /// Secret with the user's private key, without a passphrase, under ssh-privatekey.
     pub credentials_secret: LocalReference,
-    /// Its public key. Unset, the first key seen is trusted and any other is refused.
+    /// The jump host's public SSH key. If it is unset, the first key seen is trusted and any other is refused.
     #[schemars(length(max = 8192))]
     pub host_key: Option<String>,
 }
@@ -138,9 +140,9 @@ pub struct JumpHost {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Network {
-    /// With Calico, its own Windows DaemonSet makes the network, and winpool runs kube-proxy. With Other, your DaemonSets
-    /// do both. Default: OVNHybridOverlay where the HostedCluster's networkType is OVNKubernetes, else what
-    /// Calico's IP pools or Flannel's configuration show.
+    /// The type of pod network. With Calico, its own Windows DaemonSet makes the network, and winpool runs kube-proxy.
+    /// With Other, your DaemonSets do both. Default: OVNHybridOverlay where the HostedCluster's networkType is
+    /// OVNKubernetes, else what Calico's IP pools or Flannel's configuration show.
     #[serde(rename = "type")]
     pub kind: Option<NetworkKind>,
     /// Consent to turn on OVN's hybrid overlay with these settings. That restarts OVN on every Linux node and cannot

@@ -34,16 +34,17 @@ pub struct HostSpec {
     /// IP address or DNS name at which the controller reaches sshd. Link-local and cloud metadata addresses are
     /// refused.
     pub address: AddressText,
-    /// sshd's port.
+    /// The host's SSH port.
     #[serde(default = "ssh_port")]
     #[schemars(range(min = 1))]
     pub port: u16,
-    /// An administrator of the host.
+    /// The administrator that winpool logs in as.
     #[serde(default = "administrator")]
     #[schemars(length(min = 1, max = 256))]
     pub user: String,
     /// Secret with the user's private key, without a passphrase, under ssh-privatekey, or else the password under
-    /// password. To rotate a key, name another Secret: winpool installs and proves the new key, then removes the old.
+    /// password. To rotate a key, name another Secret: winpool installs the new key, logs in with it, and then removes
+    /// the old.
     pub credentials_secret: LocalReference,
     /// The host's public key, as a line of ssh_host_ed25519_key.pub or of ssh-keyscan's output. Unset, the first key
     /// seen is trusted and any other is refused.
@@ -55,14 +56,16 @@ pub struct HostSpec {
     /// the host joins.
     #[serde(rename = "nodeIP")]
     pub node_ip: Option<Ipv4Text>,
-    /// The clusters, up to 64, whose pools may claim the host. Unset allows all. It never evicts.
+    /// The clusters, up to 64, whose pools may claim the host. Unset allows all. A change does not end a claim.
     #[schemars(length(max = 64))]
     pub allowed_clusters: Option<Vec<ObjectName>>,
-    /// No pool may claim the host. One that has it keeps it.
+    /// If true, no pool may claim the host. A pool that has claimed it keeps it.
     pub unschedulable: Option<bool>,
-    /// Its node is drained and then left alone, and keeps its claim. No pool may claim a free one.
+    /// If true, the host's node is drained and then left alone, and the host stays claimed. No pool may claim it if it
+    /// is free.
     pub maintenance: Option<bool>,
-    /// Its Redfish BMC. With one, winpool powers it on when a pool needs it, and power-cycles it when it has hung.
+    /// The host's Redfish BMC. With one, winpool powers the host on when a pool needs it, and power-cycles it when it
+    /// has hung.
     pub bmc: Option<Bmc>,
 }
 
@@ -78,11 +81,11 @@ checked_text!(
 pub struct Bmc {
     /// The BMC's URL, with the system's path if it has several. Metal3's forms, such as redfish://, work too.
     pub address: BmcAddress,
-    /// Secret with username and password.
+    /// Secret with the BMC's username and password.
     pub credentials_secret: LocalReference,
     /// ConfigMap with the CA of its certificate under ca-bundle.crt, beside the system's CAs.
     pub ca_bundle: Option<LocalReference>,
-    /// Sends the password to whatever answers at the address.
+    /// If true, the BMC's certificate is not checked, so the password goes to whatever answers at the address.
     pub disable_certificate_verification: Option<bool>,
     /// How long both SSH and the kubelet of a claimed host must be silent before it is power-cycled. Default 20m; 0 for
     /// never.
@@ -111,12 +114,13 @@ fn administrator() -> String {
 pub struct HostStatus {
     /// The WindowsMachine that holds the host.
     pub claimed_by: Option<String>,
-    /// What the host said of itself.
+    /// What the last inspection found on the host.
     pub facts: Option<HostSummary>,
-    /// What its BMC said last.
+    /// The power state that the host's BMC last reported.
     pub power_state: Option<Power>,
-    /// With a bmc, PowerManaged is True while that works. Reachable is True while the host answers over SSH, Available while it is free and fit, and CredentialsCurrent
-    /// unless a new credentialsSecret has yet to be proven.
+    /// Reachable is True while the host answers over SSH, Available while it is free and fit, and CredentialsCurrent
+    /// unless winpool has yet to log in with a new credentialsSecret. With a bmc, PowerManaged is True while the BMC
+    /// can be used.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
 }
@@ -129,21 +133,22 @@ pub struct HostSummary {
     /// Windows' build number.
     #[schemars(range(max = 4_294_967_295_u32))]
     pub build: u32,
-    /// Its logical processors.
+    /// The number of logical processors.
     #[serde(default)]
     pub processors: u16,
-    /// Its memory, in MiB.
+    /// The size of the memory, in MiB.
     #[serde(default, rename = "memoryMiB")]
     #[schemars(range(max = 4_294_967_295_u32))]
     pub memory_mib: u32,
     /// The version of Windows Server, if winpool supports it.
     pub windows_version: Option<WindowsVersion>,
-    /// The machine whose install was found on it while it had no claim, as namespace/name/token.
+    /// The machine whose install was found on the host while it had no claim, as its namespace, name and spec.token
+    /// with slashes between.
     pub owner: Option<String>,
 }
 
 impl WindowsHost {
-    /// Whose install its last inspection found.
+    /// The machine whose install the last inspection found on the host.
     pub fn found_owner(&self) -> Option<&str> {
         self.status.as_ref()?.facts.as_ref()?.owner.as_deref()
     }

@@ -9,7 +9,7 @@ pub const DELETE_FIRST: &str = "winpool.io/delete-first";
 /// Annotation that users put on a pool. Each new value has failed joins and upgrades tried again. On a pool, a host or a
 /// `WindowsCluster` it also has a damaged or missing record rebuilt.
 pub const RETRY: &str = "winpool.io/retry";
-/// Annotation that users put on a pool. Each new value has its nodes rebooted in turn.
+/// Annotation that users put on a pool. Each new value has its nodes rebooted, within the disruption budget.
 pub const REBOOT: &str = "winpool.io/reboot";
 /// Annotation that users put on a pool. Each new value begins a round of patching.
 pub const PATCH: &str = "winpool.io/patch";

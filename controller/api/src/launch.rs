@@ -15,21 +15,22 @@ pub const HOST_KEY_LABEL: &str = "winpool/host-key";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Launch {
-    /// The account and region.
+    /// The account and region that the VM is in.
     pub site: Site,
-    /// What is launched.
+    /// The image and settings that the VM is launched from.
     pub template: Template,
-    /// Marks the VMs that this namespace has made for this cluster. Only those are ever swept.
+    /// The value of the VM's tag winpool-owner, which stands for this namespace and cluster. Only VMs with it are ever
+    /// deleted as orphans.
     pub owner: String,
     /// The user's tags, as they are on the VM.
     pub tags: Vec<Tag>,
     /// The administrator to log in as.
     pub user: String,
-    /// sshd's port.
+    /// The VM's SSH port.
     pub port: u16,
     /// The Secret with the administrator's key.
     pub key_secret: String,
-    /// The public key that it was launched with.
+    /// The public key that the VM was launched with.
     pub public_key: String,
     /// The first-boot script, until it has run. It holds no secret.
     pub first_boot: Option<String>,
@@ -39,12 +40,12 @@ pub struct Launch {
     /// Part of the idempotency key. It rises only once the last attempt is known to have left nothing.
     #[schemars(range(max = 1_000_000_000))]
     pub attempt: u32,
-    /// A request may have been sent whose outcome is not known.
+    /// A request to create the VM may have been sent, and its outcome is not known.
     #[serde(rename = "isAsked")]
     pub create_requested: bool,
     /// Why the last attempt failed.
     pub refusal: Option<Refusal>,
-    /// When the VM was seen to exist.
+    /// When the VM was first seen to exist, or was last started.
     pub launched: Option<Time>,
     /// The pinned SSH host key.
     pub host_key: Option<String>,
@@ -67,7 +68,7 @@ pub struct Site {
     pub resource_group: String,
     /// Azure's tenant.
     pub tenant: String,
-    /// Which of Azure's clouds.
+    /// The name of the Azure cloud, such as AzurePublicCloud.
     pub cloud: String,
     /// The HostedCluster's serviceEndpoints.
     pub endpoints: Vec<Endpoint>,
@@ -76,9 +77,9 @@ pub struct Site {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Endpoint {
-    /// The service.
+    /// The cloud service's name.
     pub name: String,
-    /// Its URL.
+    /// The service's URL.
     pub url: String,
 }
 
@@ -87,26 +88,26 @@ pub struct Endpoint {
 pub struct Template {
     /// Digest of the pool's settings that only a new machine can take.
     pub settings: String,
-    /// Digest of those, the version and the retry annotation. The image stays while it does.
+    /// Digest of the settings, the pool's version and its retry annotation. The image stays the same while this does.
     pub pin: String,
-    /// The exact image.
+    /// The exact image that VMs are launched from.
     pub image: String,
-    /// The subnets or zones.
+    /// The subnets or zones that VMs are spread over.
     #[serde(rename = "places")]
     pub failure_domains: Vec<String>,
-    /// The rest, as JSON in the provider's own form.
+    /// The other settings, as JSON in the provider's own form.
     pub parameters: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Refusal {
-    /// As in conditions.
+    /// The reason, as in a condition.
     pub reason: String,
     /// The cause and the remedy.
     pub message: String,
-    /// When.
+    /// When the attempt failed.
     pub at: Time,
-    /// How many in a row.
+    /// How many attempts in a row have failed.
     #[schemars(range(max = 1_000_000_000))]
     pub count: u32,
 }

@@ -44,39 +44,39 @@ pub struct MachineSpec {
     /// That cluster's infraID. A later cluster of the same name is another cluster.
     #[serde(rename = "infraID")]
     pub infra_id: String,
-    /// The platform that provides it.
+    /// The platform that provides the machine.
     pub platform: PlatformKind,
-    /// Random, and not a secret. It tells this machine from any other of its name, also after a restore.
+    /// A random nonce, which is not a secret. It tells this machine from any other of its name, also after a restore.
     #[serde(rename = "token")]
     pub nonce: String,
     /// How its VM is created. Unset on BareMetal.
     pub launch: Option<Launch>,
     /// On BareMetal, the least that its host must have for the pods that autoscaling added it for.
     pub wanted_host: Option<HostKind>,
-    /// The platform's name for it; on BareMetal, the WindowsHost.
+    /// The platform's name for the machine. On BareMetal it is the WindowsHost's name.
     #[serde(rename = "instanceID")]
     pub instance_id: Option<String>,
-    /// Who it is in the cluster, fixed before it joins.
+    /// The identity of the machine's Node, which is fixed before it joins.
     pub node: Option<NodeIdentity>,
-    /// What the host has committed to.
+    /// The build that the host runs and has committed to.
     pub running: Option<Build>,
-    /// The join or upgrade under way. An upgrade holds one of the pool's maxUnavailable places.
+    /// The join, upgrade or other operation under way. On a node, it takes one slot of the disruption budget.
     pub change: Option<Change>,
     /// The drain under way.
     pub drain: Option<Drain>,
-    /// The last join or upgrade that failed, while the pool still wants that revision.
+    /// The last change that failed, while the pool still wants that revision.
     pub failure: Option<Failure>,
-    /// It is kept warm, and does not join.
+    /// The machine is a warm spare, and does not join until the pool needs it.
     #[serde(default)]
     pub is_spare: bool,
-    /// Digest of the build and the images that it was warmed with.
+    /// Digest of the build and the images that the spare was warmed with.
     pub warmed: Option<String>,
-    /// Set from before it is stopped until it runs again.
+    /// Set from before the machine is stopped until it runs again.
     #[serde(rename = "sleep")]
     pub power_state: Option<PowerState>,
     /// The last step of auto-repair.
     pub repair: Option<Repair>,
-    /// The value of the pool's winpool.io/reboot that it has obeyed, or was created under.
+    /// The value of the pool's winpool.io/reboot that the machine was last rebooted for, or was created under.
     pub rebooted_for: Option<String>,
     /// The labels and taints that winpool may have put on the Node.
     #[serde(default)]
@@ -111,26 +111,26 @@ pub struct Build {
     pub version: String,
     /// The kubelet's version.
     pub kubernetes_version: String,
-    /// It has Hyper-V isolation.
+    /// The build has Hyper-V isolation.
     #[serde(default)]
     pub has_hyper_v: bool,
-    /// It has a domain to leave or a script to run before it goes.
+    /// The host must leave a domain or run a script before it is removed.
     #[serde(default, rename = "hasFarewell")]
     pub has_removal_hooks: bool,
-    /// Where its windows_exporter listens, if it has one.
+    /// The port of windows_exporter, if the build has one.
     pub exporter_port: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
-    /// What the host is to run.
+    /// The build that the host is to run.
     pub to: Build,
-    /// Set before the host is told to switch.
+    /// The attempt to switch the host to that build. It is recorded before the host is told.
     pub switch: Option<Switch>,
-    /// Unset for a join or an upgrade.
+    /// The operation that the change carries out. Unset for a join or an upgrade.
     #[serde(rename = "chore")]
     pub operation: Option<Operation>,
-    /// What becomes warmed or rebootedFor once it is done.
+    /// The value that the machine's warmed or rebootedFor gets once the operation is done.
     #[serde(rename = "occasion")]
     pub trigger: Option<String>,
 }
@@ -163,9 +163,9 @@ pub enum PowerState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Repair {
-    /// Which one.
+    /// The step of auto-repair that was taken.
     pub step: RepairStep,
-    /// When it was taken.
+    /// When the step was taken.
     pub at: Time,
     /// The power cycle has yet to be carried out.
     pub is_pending: bool,
@@ -181,20 +181,20 @@ pub enum RepairStep {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Switch {
-    /// Rises with each attempt. The host refuses an older one.
+    /// The attempt's number. The host refuses a lower one than it has seen.
     #[schemars(range(max = 1_000_000_000))]
     pub serial: u32,
     /// The Node Lease's last renewal once the host had switched. Only a later one shows that the new kubelet works.
     /// A time in 1970 if any will do.
     pub renewal: Option<MicroTime>,
-    /// When the host was seen going back.
+    /// When the host was first seen rolling back.
     pub abandoned: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Drain {
-    /// When it began.
+    /// When the drain began.
     pub since: Time,
     /// Someone else had cordoned the Node, so it stays cordoned.
     pub was_cordoned: bool,
@@ -206,14 +206,14 @@ pub struct Drain {
 pub struct Failure {
     /// The revision that failed.
     pub revision: String,
-    /// Unset for a join or an upgrade.
+    /// The operation that failed. Unset for a join or an upgrade.
     #[serde(rename = "chore")]
     pub operation: Option<Operation>,
-    /// Why.
+    /// Why the change failed.
     pub message: String,
-    /// When.
+    /// When the change failed.
     pub at: Time,
-    /// How often in a row.
+    /// How many times in a row it has failed.
     #[schemars(range(max = 1_000_000_000))]
     pub count: u32,
     /// The pool's winpool.io/retry annotation at the time.
@@ -223,10 +223,10 @@ pub struct Failure {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Managed {
-    /// Label keys.
+    /// The labels' keys.
     #[schemars(with = "Vec<String>")]
     pub labels: BTreeSet<String>,
-    /// Taints, as key:effect.
+    /// The taints, as key:effect.
     #[schemars(with = "Vec<String>")]
     pub taints: BTreeSet<String>,
 }
@@ -263,12 +263,12 @@ impl Failure {
 }
 
 impl WindowsMachine {
-    /// The name on the host's owner marker.
+    /// The name that the host records as the owner of its install.
     pub fn owner(&self) -> String {
         format!("{}/{}/{}", self.namespace().unwrap_or_default(), self.name_any(), self.spec.nonce)
     }
 
-    /// What its VM is tagged with. Every cloud takes it as a value.
+    /// The value of its VM's tag winpool-machine. Every cloud accepts it.
     pub fn mark(&self) -> String {
         format!("{}-{}", self.name_any(), self.spec.nonce)
     }

@@ -21,9 +21,10 @@ pub struct Management {
     /// stopped and tried again. A joining host that has not answered for this long is given up for another, so allow for its
     /// longest reboot. A VM that is still failing this long after its launch is replaced. Unset or 0 means 30m.
     pub join_timeout: Option<DurationText>,
-    /// Repairs a node that stays not Ready: applies its state again, then reboots, power-cycles and at last replaces it.
+    /// If true, a node that stays not Ready is repaired: its state is applied again, then it is rebooted, power-cycled
+    /// and at last replaced.
     pub auto_repair: Option<bool>,
-    /// How long a node may be not Ready before each of those steps. Unset or 0 means 8m.
+    /// How long a node may be not Ready before each step of auto-repair. Unset or 0 means 8m.
     pub repair_after: Option<DurationText>,
     /// How Windows itself is kept up to date.
     pub patching: Option<Patching>,
@@ -38,8 +39,8 @@ pub enum UpgradeType {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InPlace {
-    /// How many nodes may be out for upgrades, patches and reboots: a number, or a percentage of replicas rounded down to no less
-    /// than 1. Nodes that are joining, leaving or not Ready count too. Default 1.
+    /// How many nodes may be unavailable for upgrades, patches and reboots: a number, or a percentage of replicas
+    /// rounded down to no less than 1. Nodes that are joining, leaving or not Ready count too. Default 1.
     #[schemars(transform = amount_from::<1>)]
     pub max_unavailable: Option<IntOrString>,
     /// How long an upgraded node has to become Ready before its host switches back by itself. Unset or 0 means 15m.
@@ -49,7 +50,8 @@ pub struct InPlace {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Replace {
-    /// RollingUpdate, the default, replaces outdated machines by itself. OnDelete waits until you delete them.
+    /// RollingUpdate, the default, replaces outdated machines by itself. OnDelete waits until you delete them, and
+    /// patches, reboots or repairs one node at a time.
     pub strategy: Option<Strategy>,
     /// Settings for strategy RollingUpdate.
     pub rolling_update: Option<RollingUpdate>,
@@ -72,8 +74,9 @@ pub struct RollingUpdate {
     /// and Metal3 each needs a free host. Default 1, but 0 on Metal3 unless maxUnavailable is set to 0.
     #[schemars(transform = amount_from::<0>)]
     pub max_surge: Option<IntOrString>,
-    /// How far the ready nodes may fall below replicas: a number, or a percentage of replicas rounded down, to no less
-    /// than 1 if maxSurge is 0. Default 0.
+    /// How far the ready nodes may fall below replicas while machines are replaced: a number, or a percentage of
+    /// replicas rounded down, to no less than 1 if maxSurge is 0. Default 0. It also limits patches, reboots and
+    /// repairs, which cannot surge: for them 0 counts as 1, so they take one node at a time.
     #[schemars(transform = amount_from::<0>)]
     pub max_unavailable: Option<IntOrString>,
 }

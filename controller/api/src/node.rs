@@ -23,7 +23,8 @@ checked_text!(
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Node {
-    /// Fields of a KubeletConfiguration, merged over winpool's. Those that joining and access control rest on are refused.
+    /// Fields of a KubeletConfiguration, merged over winpool's. Fields that joining or access control depend on are
+    /// refused.
     #[schemars(schema_with = "any_object")]
     #[serde(default)]
     pub kubelet: Option<Map<String, Value>>,
@@ -50,9 +51,9 @@ fn any_object(_: &mut schemars::SchemaGenerator) -> Schema {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Domain {
-    /// Its DNS name.
+    /// The domain's DNS name.
     pub name: DomainName,
-    /// Where computer accounts are created. Default: the domain's own choice.
+    /// The organisational unit for the computer accounts, as a distinguished name. Default: the domain's own choice.
     pub ou: Option<Unit>,
     /// Secret with the username and password of an account that may join computers there.
     pub credentials_secret: LocalReference,
@@ -64,17 +65,17 @@ pub struct Domain {
     {"rule": "!has(self.reboot) || !self.reboot || !has(self.phase) || self.phase == 'BeforeServices'", "message": "only a script of phase BeforeServices may ask for a reboot"},
 ]))]
 pub struct Script {
-    /// Names it in messages, and its log in C:\winpool\logs.
+    /// The script's name, which is used in messages and for its log in C:\winpool\logs.
     pub name: ScriptName,
     /// BeforeServices, the default, runs once the features and the domain are there. AfterServices runs before the node
     /// takes pods. OnRemoval runs before the host is cleaned, and its failure holds up nothing.
     pub phase: Option<Phase>,
-    /// Where its text is.
+    /// The ConfigMap with the script's text.
     pub config_map: ScriptSource,
     /// Up to 8 Secrets whose entries become its environment variables.
     #[schemars(length(max = 8))]
     pub secret_refs: Option<Vec<LocalReference>>,
-    /// Restart the host after it.
+    /// If true, the host restarts after the script.
     pub reboot: Option<bool>,
 }
 
@@ -82,7 +83,7 @@ pub struct Script {
 pub struct ScriptSource {
     /// The ConfigMap's name.
     pub name: ObjectName,
-    /// Its entry. Needed only if it has several.
+    /// The ConfigMap's key with the script. It is needed only if there are several.
     #[schemars(length(max = 253))]
     pub key: Option<String>,
 }

@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
     group = "winpool.io",
     version = "v1alpha1",
     kind = "WindowsNodePool",
-    doc = "A set of Windows Server workers for one hosted cluster, kept at a count and a version. A new value of the annotation winpool.io/retry has what failed tried again, and the current image pinned for new VMs. A new value of winpool.io/reboot reboots the nodes in turn.",
+    doc = "A set of Windows Server workers for one hosted cluster, kept at a count and a version. A new value of the annotation winpool.io/retry has what failed tried again, and the current image pinned for new VMs. A new value of winpool.io/reboot reboots the nodes, a few at a time.",
     namespaced,
     shortname = "wnp",
     category = "winpool",
@@ -54,24 +54,25 @@ pub struct PoolSpec {
     /// How many nodes to keep, up to 5000. Unset means 0.
     #[schemars(range(max = 5000))]
     pub replicas: Option<u16>,
-    /// In place of replicas: adds nodes for pods that find no room, and removes idle ones.
+    /// Adds nodes for unschedulable pods, and removes idle ones. Give either this or replicas.
     pub auto_scaling: Option<AutoScaling>,
-    /// Machines that are set up beforehand, so that a new node takes only its join.
+    /// Spare machines that are set up beforehand, so that a new node only has to join.
     pub warm_pool: Option<WarmPool>,
     /// What the nodes run, in quotes: "4.21" or "4.21.3" is OpenShift, "1.34.3" is Kubernetes. Auto follows the
     /// control plane once its upgrade completes and that version's programs can be had. Unset keeps the control plane's
     /// version at the pool's creation. A change upgrades the nodes, a few at a time.
     pub version: Option<PoolVersion>,
-    /// The version of Windows Server. On a cloud it picks the image, and unset means 2022. An image of yours is checked against it. On BareMetal it filters the
-    /// hosts, and unset accepts any. A change replaces the machines under upgradeType Replace, and is refused under
-    /// InPlace.
+    /// The version of Windows Server. On a cloud it picks the image, and unset means 2022. An image of yours is checked
+    /// against it. On BareMetal it filters the hosts, and unset accepts any. A change replaces the machines under
+    /// upgradeType Replace, and is refused under InPlace.
     pub windows_version: Option<WindowsVersion>,
-    /// Where the machines come from. A change, but for credentials, tags and hostSelector, replaces the
+    /// Where the machines come from. Credentials, tags and hostSelector change live. Any other change replaces the
     /// machines under upgradeType Replace, and is refused under InPlace.
     pub platform: Platform,
     /// How winpool logs in to the machines that it creates. Another user or port replaces them.
     pub ssh: Option<Ssh>,
-    /// What the hosts get beside the release. A change, but for prePullImages, rolls out as a new version does.
+    /// What the hosts get beside the release. prePullImages changes live, and any other change rolls out as a new
+    /// version does.
     pub node: Option<Node>,
     /// How nodes join, and are upgraded, patched and repaired.
     pub management: Option<Management>,
@@ -108,7 +109,7 @@ fn node_label_rules(schema: &mut Schema) {
 pub struct Ssh {
     /// The administrator that the first boot sets up. Default Administrator, and winpool on Azure.
     pub user: Option<UserName>,
-    /// sshd's port. Default 22.
+    /// The machines' SSH port. Default 22.
     #[schemars(range(min = 1))]
     pub port: Option<u16>,
     /// Secret with a private key, without a passphrase, under ssh-privatekey. Default: winpool generates one, and keeps
@@ -147,13 +148,13 @@ pub struct PoolStatus {
     pub desired_replicas: i32,
     /// Warm spares that are ready to be taken.
     pub spare_replicas: i32,
-    /// Machines that are nodes, those on their way out included.
+    /// The number of machines that have joined, including those being deleted.
     pub replicas: i32,
     /// Nodes that are Ready and not being upgraded or removed.
     pub ready_replicas: i32,
     /// Nodes that run the wanted version and configuration.
     pub updated_replicas: i32,
-    /// The version that every node runs; during an upgrade, the one being left.
+    /// The version that every node runs. During an upgrade it is the old version.
     pub version: Option<String>,
     /// Label selector for the pool's WindowsMachines and Nodes.
     pub selector: Option<String>,
@@ -182,6 +183,7 @@ impl PoolSpec {
         self.warm_pool.as_ref().map_or(0, |warm| warm.size.into())
     }
 
+    /// The number of nodes that the pool is to have.
     pub fn wanted(&self) -> usize {
         self.replicas.map_or(0, usize::from)
     }

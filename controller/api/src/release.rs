@@ -33,7 +33,7 @@ pub struct ReleaseSpec {
     pub kubernetes_version: Option<KubeletVersion>,
     /// An image with the programs below /payload, as the Windows Machine Config Operator's has them.
     pub image: Option<ImageText>,
-    /// The programs, one file each, at most 32. Beside an image they add to its programs or take their place.
+    /// The programs, one file each, at most 32. Beside an image they add to the image's programs or override them.
     #[schemars(length(min = 1, max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub artifacts: Option<Vec<Artifact>>,
     /// Secret with logins for the image under .dockerconfigjson, beside the cluster's pull secret.

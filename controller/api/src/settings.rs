@@ -31,7 +31,7 @@ pub struct Proxy {
 pub struct ContentSource {
     /// The registry or repository that images name.
     pub source: Repository,
-    /// Where else they are, tried in order before the source.
+    /// The mirrors, which are tried in order before the source.
     #[serde(default)]
     #[schemars(length(max = 32))]
     pub mirrors: Vec<Repository>,

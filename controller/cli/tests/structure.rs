@@ -6,6 +6,7 @@ use regex_lite::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Item, UseTree};
 
@@ -66,8 +67,9 @@ impl Visit<'_> for Module {
 
     /// A macro's arguments are only tokens to the parser.
     fn visit_macro(&mut self, call: &syn::Macro) {
+        static PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(crate|super)(\s*::\s*\w+)+").unwrap());
         let tokens = call.tokens.to_string();
-        for path in Regex::new(r"\b(crate|super)(\s*::\s*\w+)+").unwrap().find_iter(&tokens) {
+        for path in PATH.find_iter(&tokens) {
             self.paths.push(path.as_str().split("::").map(|segment| segment.trim().into()).collect());
         }
     }
@@ -149,7 +151,8 @@ fn reachable(edges: &BTreeSet<(String, String)>, start: &str) -> BTreeSet<String
 }
 
 fn product_crates() -> Vec<PathBuf> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap();
+    let own = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap());
+    let root = own.ancestors().nth(2).unwrap();
     let entries =
         ["controller", "cloud-providers"].into_iter().flat_map(|folder| root.join(folder).read_dir().unwrap());
     entries.map(|entry| entry.unwrap().path()).filter(|folder| folder.join("Cargo.toml").exists()).collect()

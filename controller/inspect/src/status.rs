@@ -112,7 +112,8 @@ fn messages(conditions: &[Condition], main: &[&str]) -> Vec<Message> {
 }
 
 fn pool(pool: &WindowsNodePool, machines: &[WindowsMachine]) -> Pool {
-    let (spec, status) = (&pool.spec, pool.status.clone().unwrap_or_default());
+    let spec = &pool.spec;
+    let status = pool.status.clone().unwrap_or_default();
     let is_seen = status.observed_generation == pool.metadata.generation;
     let is_true = |kind| condition::find(&status.conditions, kind).is_some_and(|condition| condition.status == "True");
     let unseen = Message {
@@ -142,7 +143,8 @@ fn pool(pool: &WindowsNodePool, machines: &[WindowsMachine]) -> Pool {
 }
 
 fn machine(machine: &WindowsMachine, is_in_place: bool) -> Machine {
-    let (status, progress) = (machine.status.clone().unwrap_or_default(), progress::of(machine, is_in_place));
+    let status = machine.status.clone().unwrap_or_default();
+    let progress = progress::of(machine, is_in_place);
     let at_rest = condition::find(&status.conditions, "Ready").map(|ready| ready.last_transition_time.0);
     Machine {
         name: machine.name_any(),

@@ -288,26 +288,26 @@ impl<'a> Conditions<'a> {
         Self { previous, generation, now, list: Vec::new() }
     }
 
-    /// `None` is Unknown.
-    pub fn set(&mut self, kind: &str, holds: impl Into<Option<bool>>, message: &StatusMessage) {
+    /// A `holds` of `None` makes the status Unknown.
+    pub fn set(&mut self, kind: &str, holds: impl Into<Option<bool>>, why: &StatusMessage) {
         let status = holds.into().map_or("Unknown", |holds| if holds { "True" } else { "False" });
         let unchanged = find(self.previous, kind).filter(|previous| previous.status == status);
         self.list.push(Condition {
             type_: kind.into(),
             status: status.into(),
-            reason: message.reason.to_string(),
-            message: message.message.clone(),
+            reason: why.reason.to_string(),
+            message: why.message.clone(),
             observed_generation: self.generation,
             last_transition_time: unchanged.map_or(Time(self.now), |previous| previous.last_transition_time.clone()),
         });
     }
 
-    /// Leaves a condition as it was, for want of news.
+    /// Leaves a condition as it was, for when nothing new is known.
     pub fn keep(&mut self, kind: &str) {
         self.list.extend(find(self.previous, kind).cloned());
     }
 
-    /// True unless there is something against it.
+    /// Sets a condition to False with the message `against`, or to True if there is none.
     pub fn set_unless(&mut self, kind: &str, against: Option<&StatusMessage>) {
         self.set(kind, against.is_none(), against.unwrap_or(&Reason::AsExpected.message("")));
     }

@@ -74,7 +74,7 @@ pub struct HostRequirements {
     pub has_custom_vxlan_port: bool,
     /// Digest of the settings that change without a rollout.
     pub live: String,
-    /// The same, without what a spare need not wake for.
+    /// Digest of those live settings that a stopped spare is started for.
     pub warm: String,
     /// The round of updates to look for.
     pub round: Option<String>,
@@ -95,10 +95,11 @@ pub struct Instance {
     pub publishes_host_key: bool,
     /// Its owner wants its node drained and left alone.
     pub is_in_maintenance: bool,
+    /// What the platform can do with the machine's power.
     pub switch: PowerSwitch,
-    /// Why it cannot be reached for now, though it has not ended.
+    /// Why the machine cannot be reached for now, though it still exists.
     pub obstacle: Option<StatusMessage>,
-    /// The platform wants it back or has ended it, and why.
+    /// Why the platform has terminated the machine, or is about to.
     pub end: Option<StatusMessage>,
 }
 
@@ -132,7 +133,7 @@ pub struct Size {
 pub struct SelectedHost {
     /// `None` until it has been inspected.
     pub kind: Option<HostKind>,
-    /// A machine's name.
+    /// The name of the machine that has claimed it.
     pub claimed_by: Option<String>,
     /// The pool could claim it now, or once it has been powered on.
     pub is_available: bool,
@@ -162,6 +163,7 @@ pub struct Login {
     pub user: String,
     /// The Secret with the user's key, in the machine's namespace.
     pub secret: String,
+    /// The pinned SSH host key.
     pub host_key: Option<String>,
     /// The jump host that the connection goes through.
     pub jump: Option<Box<Login>>,
@@ -178,9 +180,9 @@ pub struct HostReport {
     pub product_type: u32,
     /// The update build revision.
     pub patch: u32,
-    /// Its clock, in seconds since 1970.
+    /// The host's clock, in seconds since 1970.
     pub epoch: i64,
-    /// How far that was ahead of the controller's.
+    /// How far the host's clock was ahead of the controller's.
     #[serde(skip)]
     pub skew_seconds: i64,
     pub free_bytes: u64,
@@ -205,7 +207,7 @@ pub struct HostReport {
 #[serde(rename_all = "camelCase")]
 pub struct Install {
     pub owner: String,
-    /// That of the last switch.
+    /// The serial of the last switch.
     pub serial: u32,
     /// Checksums of the programs that need not be sent again.
     pub binaries: Vec<String>,

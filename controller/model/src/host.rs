@@ -34,8 +34,8 @@ impl Host {
     }
 
     pub fn login_secret(&self) -> &String {
-        let proven = self.state().and_then(|state| state.login_secret.as_ref());
-        proven.unwrap_or(&self.spec.credentials_secret.name.0)
+        let last_working = self.state().and_then(|state| state.login_secret.as_ref());
+        last_working.unwrap_or(&self.spec.credentials_secret.name.0)
     }
 
     pub fn login(&self) -> Login {

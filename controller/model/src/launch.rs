@@ -4,8 +4,8 @@ use crate::{Reason, StatusMessage};
 use serde::de::DeserializeOwned;
 use winpool_api::launch::Launch;
 
-/// A platform refuses for these before it looks at the idempotency key. Such a request makes no VM, and says nothing of
-/// an earlier one whose answer was lost.
+/// These failures precede the platform's idempotency check. Such a request makes no VM, but an earlier one whose answer
+/// was lost may still have made one.
 pub const AUTH_FAILURES: [Reason; 5] = [
     Reason::SecretNotFound,
     Reason::InvalidSecret,
@@ -18,7 +18,7 @@ pub trait LaunchExt {
     /// Whether a request to create was ever sent, so that the platform may have something of it.
     fn was_requested(&self) -> bool;
 
-    /// Whether the platform has refused every request, the last of them unread, and so has no VM of it.
+    /// Whether the platform has refused every request, the last of them with an auth failure, and so has no VM of it.
     fn was_never_accepted(&self) -> bool;
 
     /// The provider's own part of the template.
@@ -34,8 +34,8 @@ impl LaunchExt for Launch {
 
     fn was_never_accepted(&self) -> bool {
         let last = self.refusal.as_ref().and_then(|refusal| StatusMessage::stored(&refusal.reason, ""));
-        let was_unread = last.is_some_and(|last| AUTH_FAILURES.contains(&last.reason));
-        was_unread && !self.create_requested && self.attempt == 0 && self.launched.is_none()
+        let was_auth_failure = last.is_some_and(|last| AUTH_FAILURES.contains(&last.reason));
+        was_auth_failure && !self.create_requested && self.attempt == 0 && self.launched.is_none()
     }
 
     fn parameters<T: DeserializeOwned>(&self) -> Result<T, StatusMessage> {
@@ -45,7 +45,7 @@ impl LaunchExt for Launch {
     }
 
     fn first_boot(&self) -> Result<&str, StatusMessage> {
-        let spent = || Reason::ValidationFailed.message("Its first-boot script is gone. Delete this machine.");
-        self.first_boot.as_deref().ok_or_else(spent)
+        let missing = || Reason::ValidationFailed.message("Its first-boot script is gone. Delete this machine.");
+        self.first_boot.as_deref().ok_or_else(missing)
     }
 }

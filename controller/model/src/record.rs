@@ -104,7 +104,8 @@ impl<'de, S: State> Deserialize<'de> for Record<S> {
 
 impl<S: State> Serialize for Record<S> {
     fn serialize<W: Serializer>(&self, serializer: W) -> Result<W::Ok, W::Error> {
-        let (api_version, kind) = (Self::api_version(&()), Self::kind(&()));
+        let api_version = Self::api_version(&());
+        let kind = Self::kind(&());
         json!({"apiVersion": api_version, "kind": kind, "metadata": self.metadata, "spec": self.spec.as_ref().ok()})
             .serialize(serializer)
     }

@@ -23,12 +23,12 @@ pub const CNI_FILES: [&str; 2] = ["host-local.exe", "win-overlay.exe"];
 /// A release whose files are not all known yet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
-    /// Its files take the place of those that the base has.
+    /// The release's own files override those of the base.
     pub release: Release,
     pub base: Base,
     /// The files that its pool cannot do without.
     pub needed: Vec<&'static str>,
-    /// Nodes have run it, so the base adds only what is needed.
+    /// Nodes have run the release, so the base adds only what is needed.
     pub is_pinned: bool,
 }
 
@@ -38,6 +38,6 @@ pub enum Base {
     Image(String),
     /// The newest Windows Machine Config Operator of this OpenShift minor.
     Operator(Version),
-    /// Kubernetes' own downloads, and those of the makers of what else is needed.
+    /// The upstream downloads of Kubernetes and of the other programs.
     Upstream(Version),
 }

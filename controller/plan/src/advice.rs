@@ -42,12 +42,12 @@ impl Advice {
 /// `system` are the DaemonSets of kube-system.
 pub fn of(nodes: &[&Node], system: &[DaemonSet], mirrors: &[ContentSource], proxy: &Proxy) -> Advice {
     let running =
-        |os: &'static str| nodes.iter().filter(move |found| found.labels().get(OS_LABEL).is_some_and(|own| own == os));
+        |os: &'static str| nodes.iter().filter(move |node| node.labels().get(OS_LABEL).is_some_and(|own| own == os));
     let windows = running("windows").count() as i64;
     let stalled: Vec<_> =
         system.iter().filter(|set| can_stall(set, windows) == Some(true)).map(ResourceExt::name_any).collect();
     Advice {
-        no_linux_worker: (!running("linux").any(|found| node::is_ready(found))).then(|| {
+        no_linux_worker: (!running("linux").any(|node| node::is_ready(node))).then(|| {
             Reason::NoLinuxWorker.message("No Linux node is Ready, so pods have no DNS, and on HyperShift no logs or exec. Add a Linux worker.")
         }),
         stalled_rollouts: (!stalled.is_empty()).then(|| {
@@ -72,7 +72,7 @@ fn unusable_proxy(proxy: &Proxy) -> Option<StatusMessage> {
     })
 }
 
-/// The count comes first, since a long message is cut.
+/// The message begins with the count, since a long message is cut.
 fn unused_mirrors(sources: &[ContentSource]) -> Option<StatusMessage> {
     let mut unused = vec![];
     for entry in sources.iter().filter(|entry| !entry.source.0.starts_with(OPENSHIFT_RELEASES)) {
@@ -93,18 +93,21 @@ fn unused_mirrors(sources: &[ContentSource]) -> Option<StatusMessage> {
     })
 }
 
+/// Whether the DaemonSet's pods that are stuck on Windows nodes use up its `maxUnavailable`. `None` if that cannot be
+/// told.
 fn can_stall(set: &DaemonSet, windows_nodes: i64) -> Option<bool> {
-    let (spec, status) = (set.spec.as_ref()?, set.status.as_ref()?);
+    let spec = set.spec.as_ref()?;
+    let status = set.status.as_ref()?;
     let pod = spec.template.spec.as_ref()?;
     let rolling = spec.update_strategy.as_ref()?.rolling_update.as_ref()?;
-    let places = |amount: &IntOrString| match amount {
+    let pod_count = |amount: &IntOrString| match amount {
         IntOrString::Int(count) => Some(i64::from(*count)),
         IntOrString::String(share) => {
             let percent: i32 = share.trim_end_matches('%').parse().ok()?;
             Some((i64::from(percent) * i64::from(status.desired_number_scheduled) + 99) / 100)
         }
     };
-    let budget = places(rolling.max_unavailable.as_ref()?).filter(|budget| *budget > 0)?;
+    let budget = pod_count(rolling.max_unavailable.as_ref()?).filter(|budget| *budget > 0)?;
     let picks_an_os = pod.node_selector.as_ref().is_some_and(|selector| selector.contains_key(OS_LABEL));
     Some(!picks_an_os && windows_nodes.min(status.number_unavailable?.into()) >= budget)
 }
@@ -139,7 +142,7 @@ mod tests {
         let is_named = |url: &str, platform: &str, windows: Option<&str>| {
             let pool = parse(json!({"clusterName": "a", "platform": {"type": platform}, "windowsVersion": windows}));
             let advice = of(&[], &[], &[], &Proxy { http_proxy: url.into(), ..Default::default() });
-            advice.unusable_proxy(&pool).inspect(|message| assert!(!message.message.contains("secret"))).is_some()
+            advice.unusable_proxy(&pool).inspect(|why| assert!(!why.message.contains("secret"))).is_some()
         };
         let login = "http://user:secret@proxy:3128";
         assert!(is_named(login, "AWS", None) && is_named("https://proxy", "Metal3", Some("2019")));
@@ -159,7 +162,7 @@ mod tests {
     fn each_mirror_that_a_node_cannot_use_is_named_with_its_remedy() {
         let said = |source: &str, mirror: &str| {
             let sources: Vec<_> = parse(json!([{"source": source, "mirrors": [mirror]}]));
-            of(&[], &[], &sources, &Proxy::default()).unused_mirrors.map(|message| message.message)
+            of(&[], &[], &sources, &Proxy::default()).unused_mirrors.map(|why| why.message)
         };
         for (source, mirror, why) in [
             ("127.0.0.42/windows", "127.0.0.51/win-mirror", "renames the repository"),

@@ -60,7 +60,7 @@ pub fn check(
     let identity =
         machine.spec.node.as_ref().filter(|_| concerns(request, machine)).ok_or("it is not this machine's")?;
     let is_serving = request.signer_name == SERVING_SIGNER;
-    ensure(node_with_same_name.is_none_or(|found| node::is(found, identity)), "another Node has that name")?;
+    ensure(node_with_same_name.is_none_or(|node| node::is(node, identity)), "another Node has that name")?;
     if is_serving {
         ensure(node_with_same_name.is_some(), "the Node is not registered")?;
         ensure(request.groups.iter().flatten().any(|group| group == NODES_GROUP), "the requester is not a node")?;
@@ -138,7 +138,7 @@ mod tests {
     use k8s_openapi::ByteString;
     use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, SanType};
 
-    const BOOTSTRAP: &str = "system:serviceaccount:kube-system:winpool-a-token";
+    const BOOTSTRAP: &str = "system:serviceaccount:kube-system:winpool-a-nonce";
     const NODE: &str = "system:node:a";
 
     fn request(requester: &str, name: &str, sans: &[&str], edit: impl FnOnce(&mut CertificateParams)) -> Request {
@@ -171,7 +171,7 @@ mod tests {
             request(BOOTSTRAP, "system:node:a.evil", &[], |_| ()),
             request(BOOTSTRAP, NODE, &["a"], |_| ()),
             request(BOOTSTRAP, NODE, &[], masters),
-            request("system:serviceaccount:kube-system:winpool-b-token", NODE, &[], |_| ()),
+            request("system:serviceaccount:kube-system:winpool-b-nonce", NODE, &[], |_| ()),
             Request {
                 usages: Some(vec!["client auth".into(), "digital signature".into(), "server auth".into()]),
                 ..good.clone()

@@ -8,7 +8,8 @@ const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// HyperShift's Linux Deployment, which has no OS selector and tolerates a cordon.
 const CONNECTION_CHECKER: &str = "kas-connection-checker-";
 
-/// Pods with emptyDir volumes or without a controller are evicted too, as on HyperShift's own nodes.
+/// Whether a drain that began at `since` waits for the pod. Pods with emptyDir volumes or without a controller are
+/// evicted too, as on HyperShift's own nodes.
 pub fn holds_up(pod: &Pod, is_node_ready: bool, since: Timestamp) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     let mut tolerations = pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten());

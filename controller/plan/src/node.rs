@@ -12,7 +12,8 @@ use winpool_api::version::Version;
 const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 const WORKER_ROLE: &str = "node-role.kubernetes.io/worker";
 
-/// The provider ID cannot be changed once set, unlike labels.
+/// Whether the Node is the one that a machine has recorded. Its provider ID cannot be changed once set, unlike its
+/// labels.
 pub fn is(node: &Node, identity: &NodeIdentity) -> bool {
     node.name_any() == identity.name && provider_id(node) == Some(&identity.provider_id)
 }
@@ -43,10 +44,12 @@ pub fn kubelet_version(node: &Node) -> &str {
 
 /// A version without a patch stands for any.
 pub fn runs(node: &Node, kubernetes_version: &str) -> bool {
-    let (has, wanted) = (Version::parse(kubelet_version(node)), Version::parse(kubernetes_version));
+    let has = Version::parse(kubelet_version(node));
+    let wanted = Version::parse(kubernetes_version);
     has == wanted || has.map(Version::without_patch) == wanted
 }
 
+/// Whether the Node still has the taint that it registered with.
 pub fn awaits_last_check(node: &Node) -> bool {
     taints(node).iter().any(|taint| taint.key == NOT_READY_TAINT)
 }
@@ -68,7 +71,8 @@ pub enum LabelSync {
 
 /// The next step towards the pool's labels and taints. Those of other owners stay.
 pub fn sync_labels(node: &Node, machine: &MachineSpec, pool: &PoolSpec) -> Option<LabelSync> {
-    let (labels, wanted_taints) = (wanted_labels(machine, pool), wanted_taints(pool));
+    let labels = wanted_labels(machine, pool);
+    let wanted_taints = wanted_taints(pool);
     let wanted =
         Managed { labels: labels.keys().cloned().collect(), taints: wanted_taints.iter().map(taint_id).collect() };
     let owned = &machine.managed;

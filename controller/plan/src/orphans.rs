@@ -16,9 +16,9 @@ pub struct Inventory<'a> {
     pub vms: &'a [Tagged],
     /// The owner tag of the cluster's VMs.
     pub owner: &'a str,
-    /// All of the namespace's.
+    /// All of the namespace's machines.
     pub machines: &'a [&'a WindowsMachine],
-    /// All of the cluster's.
+    /// All of the cluster's Nodes.
     pub nodes: &'a [&'a Node],
 }
 
@@ -29,15 +29,14 @@ impl<'a> Inventory<'a> {
     }
 
     fn node_of(&self, vm: &Tagged) -> Option<&'a Node> {
-        let is_its =
-            |found: &&Node| node::provider_id(found).is_some_and(|id| id.eq_ignore_ascii_case(&vm.provider_id));
+        let is_its = |node: &&Node| node::provider_id(node).is_some_and(|id| id.eq_ignore_ascii_case(&vm.provider_id));
         self.nodes.iter().copied().find(is_its)
     }
 
-    /// `pools` are the names of the cluster's. Each takes its own Nodes back, and so their VMs are no orphans.
+    /// `pools` are the names of the cluster's pools. Each adopts its own Nodes, and so their VMs are no orphans.
     pub fn orphans(&self, pools: &[String], now: Timestamp) -> Vec<&'a Tagged> {
         let is_wanted =
-            |found: &Node| node::is_ready(found) || pools.iter().any(|pool| unadopted::is_labelled(found, pool));
+            |node: &Node| node::is_ready(node) || pools.iter().any(|pool| unadopted::is_labelled(node, pool));
         let is_orphan = |vm: &&Tagged| {
             let is_old = vm.created.is_some_and(|created| now.duration_since(created) >= GRACE);
             is_old && !self.node_of(vm).is_some_and(is_wanted)
@@ -71,7 +70,7 @@ mod tests {
     use winpool_api::keys::POOL_LABEL;
 
     fn vm(name: &str) -> Tagged {
-        let mark = format!("{name}-token");
+        let mark = format!("{name}-nonce");
         Tagged { id: name.into(), provider_id: name.into(), owner: "us".into(), mark, created: Some(at(0)) }
     }
 

@@ -34,13 +34,14 @@ impl Progress {
 
 /// `None` for a machine that is at rest. `is_in_place` is its pool's.
 pub fn of(machine: &WindowsMachine, is_in_place: bool) -> Option<Progress> {
-    let (spec, time) = (&machine.spec, |time: &Option<Time>| time.as_ref().map(|time| time.0));
+    let spec = &machine.spec;
+    let time = |time: &Option<Time>| time.as_ref().map(|time| time.0);
     let transition_time = |kind, status: &str| {
-        let found = condition::find(machine.conditions(), kind).filter(|found| found.status == status);
-        found.map(|found| found.last_transition_time.0)
+        let condition = condition::find(machine.conditions(), kind).filter(|condition| condition.status == status);
+        condition.map(|condition| condition.last_transition_time.0)
     };
-    let (created, drained) =
-        (time(&machine.metadata.creation_timestamp), spec.drain.as_ref().and_then(|drain| time(&drain.ended)));
+    let created = time(&machine.metadata.creation_timestamp);
+    let drained = spec.drain.as_ref().and_then(|drain| time(&drain.ended));
     let is_switching = spec.change.as_ref().is_some_and(|change| change.switch.is_some());
     let drain = ("Drain", spec.drain.as_ref().map(|drain| drain.since.0));
     let switched = drained.or(transition_time("Applied", "False")).filter(|_| is_switching);
@@ -53,10 +54,10 @@ pub fn of(machine: &WindowsMachine, is_in_place: bool) -> Option<Progress> {
             (last, transition_time("Staged", "True")),
         ]
     };
-    let (repaired, operation) =
-        (spec.repair.as_ref().map(|repair| repair.at.0), spec.change.as_ref().and_then(OperationDescriptor::of_change));
+    let repaired = spec.repair.as_ref().map(|repair| repair.at.0);
+    let operation = spec.change.as_ref().and_then(OperationDescriptor::of_change);
     let is_warm =
-        condition::find(machine.conditions(), "Ready").is_some_and(|it| it.reason == Reason::Spare.to_string());
+        condition::find(machine.conditions(), "Ready").is_some_and(|ready| ready.reason == Reason::Spare.to_string());
 
     let (work, steps) = match operation {
         _ if machine.is_deleting() => {
@@ -103,8 +104,8 @@ mod tests {
         assert_eq!(after(node, conditions(&[("UpToDate", "False", 2), ("Applied", "True", 1)])), Some(("Stage", 2)));
         assert_eq!(of(node, false), None, "a pool that replaces leaves it as it is");
         assert_eq!(after(node, json!({"status": {"stagedRevision": "new"}})), Some(("Wait", 2)));
-        let turn = json!({"change": {"to": build("new")}, "drain": {"since": at(3), "wasCordoned": false}});
-        assert_eq!(after(node, json!({"spec": turn})), Some(("Drain", 3)));
+        let disruption = json!({"change": {"to": build("new")}, "drain": {"since": at(3), "wasCordoned": false}});
+        assert_eq!(after(node, json!({"spec": disruption})), Some(("Drain", 3)));
         merge_into(node, &json!({"spec": {"change": {"switch": {"serial": 2}}, "drain": {"ended": at(4)}}}));
         assert_eq!(after(node, conditions(&[("Applied", "False", 4)])), Some(("Apply", 4)));
         assert_eq!(after(node, conditions(&[("Applied", "True", 5)])), Some(("Verify", 5)));
@@ -125,11 +126,11 @@ mod tests {
     }
 
     #[test]
-    fn a_chore_is_not_shown_as_an_upgrade_nor_a_warm_spare_as_joining() {
+    fn an_operation_is_not_shown_as_an_upgrade_nor_a_warm_spare_as_joining() {
         let node = &mut machine("a", Some("new"));
-        let turn =
+        let disruption =
             json!({"change": {"to": build("new"), "chore": "Patch"}, "drain": {"since": at(3), "wasCordoned": false}});
-        assert_eq!(after(node, json!({"spec": turn})), Some(("Drain", 3)));
+        assert_eq!(after(node, json!({"spec": disruption})), Some(("Drain", 3)));
         let switch = json!({"spec": {"change": {"switch": {"serial": 2}}, "drain": {"ended": at(4)}}});
         assert_eq!((after(node, switch), of(node, true).unwrap().work), (Some(("Install", 4)), "Patching"));
 

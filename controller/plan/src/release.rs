@@ -36,7 +36,8 @@ pub fn held_back(kept: Version, wanted: Version, cause: &StatusMessage) -> Statu
 }
 
 pub fn check_skew(version: Version, control_plane: Version) -> Result<(), StatusMessage> {
-    let (node, server) = (version.kubernetes_minor(), control_plane.kubernetes_minor());
+    let node = version.kubernetes_minor();
+    let server = control_plane.kubernetes_minor();
     let fault = if node > server {
         format!("is newer than the control plane's {control_plane}. Upgrade the HostedCluster first, or lower version")
     } else if node + MAX_MINORS_BEHIND < server {
@@ -52,8 +53,8 @@ pub fn check_skew(version: Version, control_plane: Version) -> Result<(), Status
 /// The namespace's own release of a version, if it has one.
 pub type Chosen<'a> = Option<&'a WindowsRelease>;
 
-/// A proven release keeps its checksums. Only where to get them follows the namespace's releases, and files that it
-/// turns out to lack.
+/// A pinned release keeps its checksums. It takes from the namespace's releases only where to get its files, and any
+/// needed file that it lacks.
 pub fn resolve(
     version: Version,
     chosen: Result<Chosen, StatusMessage>,
@@ -94,7 +95,7 @@ fn built_in(version: Version) -> (Release, Base) {
     (any_patch(version), if version.major == 1 { Base::Upstream(version) } else { Base::Operator(version) })
 }
 
-/// A version that the makers do not have either is mistyped, or else so new that they have yet to publish it.
+/// A version that upstream does not have either is mistyped, or so new that it has yet to be published.
 pub fn not_found(
     version: Version,
     control_plane: Version,
@@ -112,7 +113,7 @@ pub fn not_found(
     let earlier =
         earlier.map(|earlier| format!(" If they are not out yet, version \"{earlier}\" suits this cluster too."));
     Reason::ReleaseNotFound.message(format!(
-        "No WindowsRelease in this namespace has version {version}, and its makers' files cannot be had. Create one{known}.{} {cause}",
+        "No WindowsRelease in this namespace has version {version}, and its upstream files cannot be had. Create one{known}.{} {cause}",
         earlier.unwrap_or_default()
     ))
 }
@@ -219,7 +220,7 @@ mod tests {
     }
 
     #[test]
-    fn a_version_without_a_release_comes_from_its_makers() {
+    fn a_version_without_a_release_comes_from_upstream() {
         let others = [release("three", "4.21.3")];
         for version in ["4.21.9", "4.2"] {
             assert_eq!(origin(version, &others, &[]).unwrap().base, Base::Operator(Version::parse(version).unwrap()));
@@ -232,7 +233,7 @@ mod tests {
     fn the_exact_version_wins_then_the_minor_and_a_tie_is_an_error() {
         let all = [release("minor", "v4.21"), release("three", "4.21.3"), release("four", "4.21.4")];
         let from =
-            |version, releases| resolved(version, releases, &[]).map(|found| found.files["kubelet.exe"].url.clone());
+            |version, releases| resolved(version, releases, &[]).map(|node| node.files["kubelet.exe"].url.clone());
         assert_eq!(from("4.21.3", &all), Ok("three".into()));
         assert_eq!(from("4.21.9", &all), Ok("minor".into()));
         assert_eq!(from("4.21", &all), Ok("minor".into()));
@@ -249,7 +250,7 @@ mod tests {
     }
 
     #[test]
-    fn a_proven_release_keeps_its_checksums_and_follows_a_move() {
+    fn a_pinned_release_keeps_its_checksums_and_follows_a_move() {
         let pinned_releases = [resolved("4.21", &[release("old", "4.21")], &[]).unwrap()];
         assert_eq!(
             (pinned_releases[0].kubernetes_version.as_str(), pinned_releases[0].files["kubelet.exe"].sha256.as_str()),
@@ -266,7 +267,7 @@ mod tests {
     }
 
     #[test]
-    fn a_proven_release_follows_its_image_and_gets_what_it_lacks_from_there() {
+    fn a_pinned_release_follows_its_image_and_gets_what_it_lacks_from_there() {
         let mut pinned_releases = resolved("4.21", &[release("old", "4.21")], &[]).unwrap();
         pinned_releases.files.values_mut().for_each(|source| source.url = "oci://old.io:5000/a@sha256:1".into());
         let moved = [parse(json!({"metadata": {}, "spec": {"version": "4.21", "image": "new.io/b:v2"}}))];

@@ -48,7 +48,7 @@ pub fn machine(name: &str, running: Option<&str>) -> WindowsMachine {
     parse(json!({
         "metadata": {"name": name, "namespace": "clusters", "generation": 1},
         "spec": {
-            "poolName": "win", "clusterName": "demo", "infraID": "demo-1", "platform": "BareMetal", "token": "token",
+            "poolName": "win", "clusterName": "demo", "infraID": "demo-1", "platform": "BareMetal", "token": "nonce",
             "instanceID": name, "running": running.map(build),
             "node": {"name": name, "address": "192.0.2.7", "providerID": name, "computerName": name, "windowsVersion": "2022"},
         },

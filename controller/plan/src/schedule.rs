@@ -13,7 +13,8 @@ use winpool_model::{Reason, StatusMessage};
 const DAYS_AROUND: i64 = 8;
 
 fn openings(window: &MaintenanceWindow, now: Timestamp) -> Result<Vec<Zoned>, jiff::Error> {
-    let (zone, start) = (TimeZone::get(&window.time_zone.0)?, jiff::civil::Time::strptime("%H:%M", &window.start.0)?);
+    let zone = TimeZone::get(&window.time_zone.0)?;
+    let start = jiff::civil::Time::strptime("%H:%M", &window.start.0)?;
     let days = now
         .to_zoned(zone.clone())
         .date()
@@ -31,7 +32,8 @@ fn openings(window: &MaintenanceWindow, now: Timestamp) -> Result<Vec<Zoned>, ji
 
 /// Why no voluntary disruption may begin now. A window that cannot be read is never open.
 pub fn outside_windows(windows: &[MaintenanceWindow], now: Timestamp) -> Option<StatusMessage> {
-    let (mut later, mut fault) = (vec![], None);
+    let mut later = vec![];
+    let mut fault = None;
     for window in windows {
         let length = or_minutes(Some(&window.duration), 0);
         match openings(window, now) {
@@ -58,7 +60,7 @@ pub fn outside_windows(windows: &[MaintenanceWindow], now: Timestamp) -> Option<
     fault.map(|fault| Reason::ValidationFailed.message(fault)).or(later.into_iter().min().map(until))
 }
 
-/// It changes when a round of patching begins, and needs no storing.
+/// Names the current round of patching. It is derived from the time and the annotations, so it needs no storing.
 pub fn round(pool: &WindowsNodePool, now: Timestamp) -> String {
     let interval = or_minutes(pool.spec.patching().interval.as_ref(), 24 * 60).max(SignedDuration::from_hours(1));
     crate::template::digest(serde_json::json!([
@@ -76,7 +78,7 @@ mod tests {
 
     fn saturday_night(zone: &str, start: &str, now: &str) -> Option<String> {
         let window = parse(json!({"days": ["Saturday"], "start": start, "duration": "4h", "timeZone": zone}));
-        outside_windows(&[window], now.parse().unwrap()).map(|message| message.message)
+        outside_windows(&[window], now.parse().unwrap()).map(|why| why.message)
     }
 
     #[test]

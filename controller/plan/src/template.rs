@@ -27,17 +27,19 @@ fn drop_unset(value: &mut Value) {
     }
 }
 
+/// Digest of the settings that only a new machine can take.
 pub fn settings(pool: &PoolSpec) -> String {
     let windows = pool.windows_version.unwrap_or(WindowsVersion::DEFAULT);
     let ssh = json!([user(pool), port(pool)]);
     digest(json!({"platform": fixed_settings(&pool.platform), "windows": windows, "ssh": ssh}))
 }
 
+/// A pool's image stays pinned while this digest stays the same.
 pub fn pin(pool: &PoolSpec, version: &str, retry: Option<&str>) -> String {
     digest(json!([settings(pool), version, retry]))
 }
 
-/// It needs no storing, so it is the same after any restore.
+/// The value of the VMs' tag winpool-owner. It is derived and not stored, so it is the same after any restore.
 pub fn owner(namespace: &str, infra_id: &str) -> String {
     digest(json!([namespace, infra_id]))
 }

@@ -29,7 +29,8 @@ pub struct Stopwatch {
 /// One past the last for a machine that has joined.
 fn step(machine: &WindowsMachine) -> usize {
     let spec = &machine.spec;
-    let is_applied = condition::find(machine.conditions(), "Applied").is_some_and(|found| found.status == "True");
+    let is_applied =
+        condition::find(machine.conditions(), "Applied").is_some_and(|condition| condition.status == "True");
     let done = [spec.instance_id.is_some(), spec.node.is_some(), spec.change.is_some(), is_applied, false];
     done.iter().position(|done| !done).filter(|_| spec.running.is_none()).unwrap_or(JOIN_STEPS.len())
 }
@@ -92,8 +93,9 @@ pub fn rollout(
     status: &PoolStatus,
     now: Timestamp,
 ) -> (Option<Timestamp>, Option<SignedDuration>) {
-    let holds = |kind: &str| condition::find(&status.conditions, kind).filter(|found| found.status == "True");
-    let began = began.or(ROLLOUTS.into_iter().filter_map(holds).map(|found| found.last_transition_time.0).min());
+    let holds = |kind: &str| condition::find(&status.conditions, kind).filter(|condition| condition.status == "True");
+    let began =
+        began.or(ROLLOUTS.into_iter().filter_map(holds).map(|condition| condition.last_transition_time.0).min());
     let has_failed = condition::find(&status.conditions, "Ready")
         .and_then(StatusMessage::of)
         .is_some_and(|message| message.reason == Reason::RolloutFailed);

@@ -31,7 +31,8 @@ fn reduced(bundle: &str, host: &str) -> Option<String> {
     };
     let (of_host, of_others): (Vec<usize>, Vec<usize>) =
         (0..all.len()).filter(|index| is_leaf(*index)).partition(|index| is_valid_for(&all[*index], host));
-    let (host_chains, other_chains) = (chains(of_host, &issuers), chains(of_others, &issuers));
+    let host_chains = chains(of_host, &issuers);
+    let other_chains = chains(of_others, &issuers);
 
     let is_needed = |index: &usize| {
         if is_leaf(*index) {
@@ -66,13 +67,13 @@ fn issuers_of(certificate: &X509Certificate, all: &[X509Certificate]) -> Vec<usi
 
 /// The `leaves` with their issuers, and those of the issuers in turn.
 fn chains(mut leaves: Vec<usize>, issuers: &[Vec<usize>]) -> BTreeSet<usize> {
-    let mut found = BTreeSet::new();
+    let mut reached = BTreeSet::new();
     while let Some(index) = leaves.pop() {
-        if found.insert(index) {
+        if reached.insert(index) {
             leaves.extend(&issuers[index]);
         }
     }
-    found
+    reached
 }
 
 /// Its DNS names and IP addresses. Go ignores the common name.

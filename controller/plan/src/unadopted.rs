@@ -11,7 +11,7 @@ use winpool_api::version::WindowsVersion;
 use winpool_model::facts::Tagged;
 use winpool_model::host::Host;
 
-/// As long as those that winpool makes.
+/// The length of the longest machine name that winpool makes.
 const MAX_NAME: usize = 15;
 const WINDOWS_BUILD_LABEL: &str = "node.kubernetes.io/windows-build";
 
@@ -19,7 +19,7 @@ const WINDOWS_BUILD_LABEL: &str = "node.kubernetes.io/windows-build";
 pub struct UnadoptedNode {
     pub node: NodeIdentity,
     pub is_ready: bool,
-    /// Of the machine that it was joined as.
+    /// The name of the machine that it was joined as.
     pub name: String,
     pub nonce: String,
     /// Its VM, or the `WindowsHost` that has that machine's install.
@@ -31,21 +31,22 @@ pub fn is_labelled(node: &Node, pool: &str) -> bool {
 }
 
 /// As far as the Node tells it. That is enough to drain and delete it, but a machine that stays asks its host.
-fn identity_of(found: &Node) -> NodeIdentity {
-    let mut addresses = found.status.iter().flat_map(|status| status.addresses.iter().flatten());
+fn identity_of(node: &Node) -> NodeIdentity {
+    let mut addresses = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
     let address = addresses.find(|address| address.type_ == "InternalIP").map(|address| address.address.clone());
-    let build = found.labels().get(WINDOWS_BUILD_LABEL).and_then(|build| build.rsplit('.').next()?.parse().ok());
+    let build = node.labels().get(WINDOWS_BUILD_LABEL).and_then(|build| build.rsplit('.').next()?.parse().ok());
     NodeIdentity {
-        name: found.name_any(),
+        name: node.name_any(),
         address: address.unwrap_or_default(),
         aliases: vec![],
-        provider_id: node::provider_id(found).unwrap_or_default().into(),
-        computer_name: found.name_any(),
+        provider_id: node::provider_id(node).unwrap_or_default().into(),
+        computer_name: node.name_any(),
         windows_version: build.and_then(WindowsVersion::of_build).unwrap_or(WindowsVersion::DEFAULT),
     }
 }
 
-/// The label only tells where to look. It is the platform or the host that vouches for a Node.
+/// The Nodes with the pool's label that no machine has recorded. The label only tells where to look: it is the platform
+/// or the host that vouches for a Node.
 pub fn unrecorded<'a, 'b>(
     pool: &str,
     nodes: impl Iterator<Item = &'a Node>,
@@ -54,20 +55,20 @@ pub fn unrecorded<'a, 'b>(
     let recorded: HashSet<_> =
         machines.filter_map(|machine| Some(machine.spec.node.as_ref()?.provider_id.as_str())).collect();
     nodes
-        .filter(|found| is_labelled(found, pool))
-        .filter(|found| node::provider_id(found).is_some_and(|id| !recorded.contains(id)))
+        .filter(|node| is_labelled(node, pool))
+        .filter(|node| node::provider_id(node).is_some_and(|id| !recorded.contains(id)))
         .collect()
 }
 
 impl UnadoptedNode {
-    fn new(found: &Node, (name, nonce): (&str, &str), instance_id: Option<String>) -> Option<Self> {
+    fn new(node: &Node, (name, nonce): (&str, &str), instance_id: Option<String>) -> Option<Self> {
         let is_plain = |text: &str| {
             let is_lower = text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
             is_lower && (1..=MAX_NAME).contains(&text.len()) && text.trim_matches('-') == text
         };
         (is_plain(name) && is_plain(nonce)).then(|| Self {
-            node: identity_of(found),
-            is_ready: node::is_ready(found),
+            node: identity_of(node),
+            is_ready: node::is_ready(node),
             name: name.into(),
             nonce: nonce.into(),
             instance_id,
@@ -75,8 +76,8 @@ impl UnadoptedNode {
     }
 
     /// `hosts` are those of `namespace`. A Node on a host that is due to be cleaned is not to be adopted.
-    pub fn on_host(found: &Node, namespace: &str, hosts: &[Host]) -> Option<Self> {
-        let owner = node::provider_id(found)?.strip_prefix(HOST_PROVIDER)?;
+    pub fn on_host(node: &Node, namespace: &str, hosts: &[Host]) -> Option<Self> {
+        let owner = node::provider_id(node)?.strip_prefix(HOST_PROVIDER)?;
         let machine = owner.strip_prefix(namespace)?.strip_prefix('/')?.split_once('/')?;
         if hosts.iter().filter_map(|host| host.leftovers()).any(|left| left.owner == owner) {
             return None;
@@ -84,13 +85,13 @@ impl UnadoptedNode {
         let is_its = |host: &&Host| {
             host.claimed_by().map_or(host.found_owner() == Some(owner), |claimant| claimant == machine.0)
         };
-        Self::new(found, machine, hosts.iter().find(is_its).map(|host| host.name_any()))
+        Self::new(node, machine, hosts.iter().find(is_its).map(|host| host.name_any()))
     }
 
-    pub fn on_vm(found: &Node, owner: &str, vms: &[Tagged]) -> Option<Self> {
-        let id = node::provider_id(found)?;
+    pub fn on_vm(node: &Node, owner: &str, vms: &[Tagged]) -> Option<Self> {
+        let id = node::provider_id(node)?;
         let vm = vms.iter().find(|vm| vm.owner == owner && vm.provider_id.eq_ignore_ascii_case(id))?;
-        Self::new(found, vm.mark.rsplit_once('-')?, Some(vm.id.clone()))
+        Self::new(node, vm.mark.rsplit_once('-')?, Some(vm.id.clone()))
     }
 
     /// A Node that is not Ready, and whose host is unknown, would only make a machine that waits for ever.
@@ -116,9 +117,9 @@ mod tests {
     use serde_json::json;
 
     fn labelled(pool: &str, id: &str) -> Node {
-        let mut found = node_of(&machine("node", None), "v1.33.4");
-        merge_into(&mut found, &json!({"metadata": {"labels": {POOL_LABEL: pool}}, "spec": {"providerID": id}}));
-        found
+        let mut node = node_of(&machine("node", None), "v1.33.4");
+        merge_into(&mut node, &json!({"metadata": {"labels": {POOL_LABEL: pool}}, "spec": {"providerID": id}}));
+        node
     }
 
     #[test]
@@ -129,16 +130,16 @@ mod tests {
 
     #[test]
     fn a_host_vouches_only_for_its_own_namespaces_machine() {
-        let owner = "clusters/win-1/token";
+        let owner = "clusters/win-1/nonce";
         let mut object = host_object();
         merge_into(&mut object, &json!({"status": {"facts": {"computerName": "h", "build": 1, "owner": owner}}}));
         let on = |id: &str, state: serde_json::Value| {
-            let (found, host) = (labelled("win", &format!("winpool://{id}")), stored(object.clone(), parse(state)));
-            UnadoptedNode::on_host(&found, "clusters", &[host]).map(|it| it.instance_id)
+            let (node, host) = (labelled("win", &format!("winpool://{id}")), stored(object.clone(), parse(state)));
+            UnadoptedNode::on_host(&node, "clusters", &[host]).map(|it| it.instance_id)
         };
         assert_eq!(on(owner, json!({})), Some(Some("a".into())));
         assert_eq!(on("clusters/win-1/guess", json!({})), Some(None));
-        for foreign in ["clusters-2/win-1/token", "clusters/../token", "clusters/win-1/to/ken", "clusters//token"] {
+        for foreign in ["clusters-2/win-1/nonce", "clusters/../nonce", "clusters/win-1/no/nce", "clusters//nonce"] {
             assert_eq!(on(foreign, json!({})), None, "{foreign}");
         }
         assert_eq!(on(owner, json!({"claimedBy": "win-0"})), Some(None));
@@ -149,12 +150,12 @@ mod tests {
 
     #[test]
     fn only_a_vm_with_the_clusters_own_tag_is_taken_back() {
-        let (id, mark) = ("i-1".to_string(), "win-1-token".to_string());
+        let (id, mark) = ("i-1".to_string(), "win-1-nonce".to_string());
         let vms = [Tagged { id, provider_id: "aws:///a/i-1".into(), owner: "us".into(), mark, created: None }];
         let unadopted = UnadoptedNode::on_vm(&labelled("win", "aws:///a/i-1"), "us", &vms).unwrap();
         assert_eq!(
             (&*unadopted.name, &*unadopted.nonce, unadopted.instance_id.as_deref()),
-            ("win-1", "token", Some("i-1"))
+            ("win-1", "nonce", Some("i-1"))
         );
         assert_eq!(UnadoptedNode::on_vm(&labelled("win", "aws:///a/i-1"), "them", &vms), None);
         assert_eq!(UnadoptedNode::on_vm(&labelled("win", "aws:///a/i-2"), "us", &vms), None);

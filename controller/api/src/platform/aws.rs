@@ -27,7 +27,7 @@ pub struct Aws {
     pub instance_type: InstanceType,
     /// Your own image, with EC2Launch v2. Default: Amazon's current Server Core image of windowsVersion.
     pub ami: Option<AmiId>,
-    /// The subnet. Default: that of the HostedCluster's cloudProviderConfig.
+    /// The instances' subnet. Default: that of the HostedCluster's cloudProviderConfig.
     pub subnet: Option<Subnet>,
     /// Up to 16 subnets. Machines are spread evenly, and move on to the next where capacity runs out.
     #[schemars(length(min = 1, max = 16))]
@@ -35,11 +35,11 @@ pub struct Aws {
     /// Up to 15 groups beside the cluster's default worker group. None may carry the cluster's tag.
     #[schemars(length(max = 15))]
     pub security_groups: Option<Vec<SecurityGroup>>,
-    /// The instances' identity, by name or ARN. Default: INFRAID-worker.
+    /// The instances' IAM instance profile, by name or ARN. Default: INFRAID-worker.
     pub instance_profile: Option<NameOrArn>,
     /// The system disk.
     pub root_volume: Option<RootVolume>,
-    /// How the instances are bought.
+    /// Whether the instances are on-demand or spot instances.
     pub placement: Option<Placement>,
     /// Up to 25 tags beside the HostedCluster's, for instances, volumes and interfaces. A change applies at once.
     #[schemars(transform = aws_tags)]
@@ -73,16 +73,16 @@ pub struct SecurityGroup {
     {"rule": "!has(self.type) || self.type == 'gp3' || has(self.iops) == (self.type != 'gp2')", "message": "io1 and io2 need iops, and gp2 takes none"},
 ]))]
 pub struct RootVolume {
-    /// In GiB, from 30. Default 120.
+    /// The disk's size in GiB, from 30. Default 120.
     #[schemars(range(min = 30, max = 16384))]
     pub size: Option<u16>,
-    /// Default gp3.
+    /// The EBS volume type. Default gp3.
     #[serde(rename = "type")]
     pub kind: Option<VolumeType>,
-    /// Provisioned operations a second.
+    /// The provisioned I/O operations per second. io1 and io2 need it, and gp2 takes none.
     #[schemars(range(min = 100, max = 256_000))]
     pub iops: Option<i32>,
-    /// Default true.
+    /// Whether the disk is encrypted. Default true.
     pub encrypted: Option<bool>,
     /// A KMS key's ID, alias or ARN. Default: the account's key for EBS.
     pub encryption_key: Option<NameOrArn>,
@@ -103,7 +103,7 @@ pub enum VolumeType {
     {"rule": "!has(self.spot) || has(self.marketType) && self.marketType == 'Spot'", "message": "spot needs marketType: Spot"},
 ]))]
 pub struct Placement {
-    /// Default OnDemand. An interrupted Spot instance is replaced.
+    /// How the instances are bought. Default OnDemand. An interrupted Spot instance is replaced.
     pub market_type: Option<MarketType>,
     /// Settings for marketType Spot.
     pub spot: Option<Spot>,

@@ -26,17 +26,18 @@ pub struct Azure {
     pub image: Option<Image>,
     /// The system disk.
     pub os_disk: Option<OsDisk>,
-    /// Enabled needs the subscription's feature EncryptionAtHost. Default Disabled.
+    /// Whether the VM's host encrypts its disks. Enabled needs the subscription's feature EncryptionAtHost. Default
+    /// Disabled.
     pub encryption_at_host: Option<Switch>,
-    /// The subnet. Default: the HostedCluster's.
+    /// The resource ID of the VMs' subnet. Default: the HostedCluster's.
     #[serde(rename = "subnetID")]
     pub subnet_id: Option<ResourceId>,
-    /// The zone. Default: none.
+    /// The VMs' availability zone. Default: none.
     pub availability_zone: Option<Zone>,
     /// Several zones. Machines are spread evenly, and move on to the next where capacity runs out.
     #[schemars(length(min = 1, max = 9))]
     pub availability_zones: Option<Vec<Zone>>,
-    /// Default Regular. An evicted Spot VM is deleted and replaced.
+    /// Whether the VMs are regular or spot VMs. Default Regular. An evicted Spot VM is deleted and replaced.
     pub priority: Option<Priority>,
     /// A user-assigned managed identity for the VMs. Default: none.
     #[serde(rename = "identityID")]
@@ -71,7 +72,7 @@ pub enum Priority {
     {"rule": "!has(self.type) || (self.type == 'ImageID') == has(self.imageID)", "message": "type must name the field that is given"},
 ]))]
 pub struct Image {
-    /// Which of the two is given. Optional.
+    /// Which of imageID and azureMarketplace is given. It may be left out.
     #[serde(rename = "type")]
     pub kind: Option<ImageKind>,
     /// A managed image, or an image version in a gallery.
@@ -90,24 +91,24 @@ pub enum ImageKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Marketplace {
-    /// Such as MicrosoftWindowsServer.
+    /// The image's publisher, such as MicrosoftWindowsServer.
     pub publisher: Word,
-    /// Such as WindowsServer.
+    /// The image's offer, such as WindowsServer.
     pub offer: Word,
-    /// Such as 2025-datacenter-g2.
+    /// The image's SKU, such as 2025-datacenter-g2.
     pub sku: Word,
-    /// Unset or latest pins the newest.
+    /// The image's version. Unset or latest pins the newest.
     pub version: Option<Word>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OsDisk {
-    /// In GiB, from 32. Default 128.
+    /// The disk's size in GiB, from 32. Default 128.
     #[serde(rename = "sizeGiB")]
     #[schemars(range(min = 32, max = 4095))]
     pub size_gib: Option<u16>,
-    /// Default Premium_LRS.
+    /// The disk's storage type. Default Premium_LRS.
     pub disk_storage_account_type: Option<DiskType>,
     /// A disk encryption set. Default: a key that Azure manages.
     #[serde(rename = "encryptionSetID")]

@@ -42,23 +42,25 @@ pub struct Gcp {
     pub machine_type: Name,
     /// Your own image or image family. Default: Google's current Server Core image of windowsVersion.
     pub image: Option<ImagePath>,
-    /// The zone. Default: every zone of the HostedCluster's region.
+    /// The instances' zone. Default: every zone of the HostedCluster's region.
     pub zone: Option<Name>,
     /// Up to 16 zones. Machines are spread evenly, and move on to the next where capacity runs out.
     #[schemars(length(min = 1, max = 16))]
     pub zones: Option<Vec<Name>>,
-    /// The subnet. Default: the one ordinary subnet that the HostedCluster's network has in its region.
+    /// The instances' subnet. Default: the one ordinary subnet that the HostedCluster's network has in its region.
     pub subnet: Option<SubnetPath>,
     /// The system disk.
     pub boot_disk: Option<BootDisk>,
-    /// The instances' identity. Default: none.
+    /// The instances' service account. Default: none.
     pub service_account: Option<ServiceAccount>,
     /// Up to 63 network tags beside INFRAID-worker.
     #[schemars(length(max = 63))]
     pub network_tags: Option<Vec<Name>>,
-    /// Default Standard. A preempted Spot instance is deleted and replaced.
+    /// Whether the instances are standard or spot instances. Default Standard. A preempted Spot instance is deleted and
+    /// replaced.
     pub provisioning_model: Option<ProvisioningModel>,
-    /// Default MIGRATE. Spot instances always TERMINATE, as must those with GPUs.
+    /// What happens to an instance during its host's maintenance. Default MIGRATE. Spot instances always TERMINATE, as
+    /// must those with GPUs.
     pub on_host_maintenance: Option<Maintenance>,
     /// Up to 25 labels beside the HostedCluster's. A change applies to the instances at once.
     #[schemars(transform = gcp_labels)]
@@ -79,13 +81,13 @@ fn gcp_labels(schema: &mut Schema) {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BootDisk {
-    /// In GB, from 32. Default 128.
+    /// The disk's size in GB, from 32. Default 128.
     #[serde(rename = "diskSizeGB")]
     #[schemars(range(min = 32))]
     pub disk_size_gb: Option<u16>,
-    /// Such as pd-ssd. Default pd-balanced.
+    /// The disk's type, such as pd-ssd. Default pd-balanced.
     pub disk_type: Option<Name>,
-    /// Default: a key that Google manages.
+    /// The key that encrypts the disk. Default: a key that Google manages.
     pub encryption_key: Option<EncryptionKey>,
 }
 
@@ -99,9 +101,9 @@ pub struct EncryptionKey {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceAccount {
-    /// The account's address.
+    /// The service account's email address.
     pub email: Email,
-    /// Default: cloud-platform, which leaves it to the account's roles.
+    /// Up to 50 OAuth scopes. Default: cloud-platform, so that the account's roles alone decide.
     #[schemars(length(max = 50))]
     pub scopes: Option<Vec<Scope>>,
 }

@@ -17,18 +17,18 @@ checked_text!(NetworkName, 317, "[-a-z0-9]+/[-a-z0-9.]+", "must be a NetworkAtta
 pub struct KubeVirt {
     /// The system disk, and the image that it is copied from.
     pub root_volume: RootVolume,
-    /// Processors and memory.
+    /// Each VM's processors and memory.
     pub compute: Option<Compute>,
     /// What runs the first-boot script. Default Sysprep, which needs no agent in the image.
     pub first_boot: Option<FirstBoot>,
-    /// As the image was installed. Default EFI.
+    /// The VMs' firmware, which must be the one that the image was installed with. Default EFI.
     pub firmware: Option<Firmware>,
     /// Whether the VMs are on the pod network. Default true.
     pub attach_default_network: Option<bool>,
     /// Up to 20 more networks. Without the pod network, the first carries the Node's address.
     #[schemars(length(max = 20))]
     pub additional_networks: Option<Vec<Network>>,
-    /// Default Enable.
+    /// Whether each network interface has a queue for each processor. Default Enable.
     pub network_interface_multiqueue: Option<Multiqueue>,
     /// Up to 64 labels of the infrastructure nodes that may run the VMs.
     #[schemars(transform = label_map_rules)]
@@ -64,23 +64,23 @@ pub struct DiskImage {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Original {
-    /// Its name.
+    /// The name of the object to clone.
     pub name: ObjectName,
-    /// Default: the pool's namespace or, on external infrastructure, the VMs'.
+    /// The namespace of the object to clone. Default: the pool's or, on external infrastructure, the VMs'.
     pub namespace: Option<ObjectName>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Persistent {
-    /// No smaller than the image. Default 128Gi.
+    /// The volume's size, no smaller than the image. Default 128Gi.
     pub size: Option<Size>,
-    /// Default: the infrastructure cluster's default class.
+    /// The volume's StorageClass. Default: the infrastructure cluster's default class.
     pub storage_class: Option<ObjectName>,
-    /// Default: those of the class's storage profile. Live migration needs ReadWriteMany.
+    /// The volume's access modes. Default: those of the class's storage profile. Live migration needs ReadWriteMany.
     #[schemars(length(max = 3))]
     pub access_modes: Option<Vec<AccessMode>>,
-    /// Default: that of the class's storage profile.
+    /// Whether the volume is a file system or a block device. Default: as in the class's storage profile.
     pub volume_mode: Option<VolumeMode>,
 }
 
@@ -100,12 +100,12 @@ pub enum VolumeMode {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Compute {
-    /// Default 4.
+    /// The number of processor cores. Default 4.
     #[schemars(range(min = 1))]
     pub cores: Option<u16>,
-    /// Default 8Gi.
+    /// The size of the memory. Default 8Gi.
     pub memory: Option<Size>,
-    /// Default Burstable.
+    /// The quality-of-service class of each VM's pod. Default Burstable.
     pub qos_class: Option<QosClass>,
 }
 
@@ -149,9 +149,9 @@ pub struct Network {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HostDevice {
-    /// Its resource name in KubeVirt's permittedHostDevices.
+    /// The device's resource name in KubeVirt's permittedHostDevices.
     pub device_name: LabelKey,
-    /// How many each VM gets. Default 1.
+    /// How many of these devices each VM gets. Default 1.
     #[schemars(range(min = 1, max = 64))]
     pub count: Option<u8>,
 }

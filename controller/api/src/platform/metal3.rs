@@ -16,8 +16,8 @@ checked_text!(
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Metal3 {
-    /// The BareMetalHosts that the pool may claim, and whose disks it overwrites; {} selects all. It governs new claims
-    /// and never evicts.
+    /// The BareMetalHosts that the pool may claim, and whose disks it overwrites; {} selects all. A change
+    /// does not end a claim.
     #[schemars(transform = selector_rules)]
     pub host_selector: LabelSelector,
     /// Where the BareMetalHosts are. Default: the pool's namespace. A host in another needs the label
@@ -29,11 +29,11 @@ pub struct Metal3 {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Image {
-    /// Where the hosts download it.
+    /// The URL that the hosts download the image from.
     pub url: UrlText,
-    /// Its SHA-256 or SHA-512.
+    /// The image's SHA-256 or SHA-512 checksum.
     pub checksum: Checksum,
-    /// Default: as Ironic finds it.
+    /// The image's disk format. Default: the one that Ironic detects.
     pub format: Option<Format>,
 }
 

@@ -68,7 +68,7 @@ impl std::fmt::Display for PlatformKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BareMetal {
-    /// The WindowsHosts that the pool may claim; {} selects all. It governs new claims and never evicts.
+    /// The WindowsHosts that the pool may claim; {} selects all. A change does not end a claim.
     #[schemars(transform = selector_rules)]
     pub host_selector: LabelSelector,
 }

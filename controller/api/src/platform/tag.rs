@@ -7,10 +7,10 @@ use serde_json::json;
 /// A tag, or on GCP a label.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Tag {
-    /// Its key.
+    /// The tag's key.
     #[schemars(length(min = 1, max = 128))]
     pub key: String,
-    /// Its value.
+    /// The tag's value.
     #[serde(default)]
     #[schemars(length(max = 256))]
     pub value: String,

@@ -27,7 +27,8 @@ pub struct HostStateSpec {
     /// The SSH host key that the host showed first. The WindowsHost's own hostKey overrides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
-    /// The Secret that last let the controller in. It stays in use until the WindowsHost's Secret has been proven.
+    /// The Secret that last let the controller in. It stays in use until a login with the WindowsHost's Secret has
+    /// worked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub login_secret: Option<String>,
     /// The Secret that may carry winpool's finalizer for this host's sake.
@@ -52,7 +53,7 @@ pub struct HostStateSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Leftovers {
-    /// The machine that installed it, as namespace/name/token.
+    /// The machine that made the install, as its namespace, name and spec.token with slashes between.
     pub owner: String,
     /// The cluster that the machine had joined.
     pub cluster_name: String,
@@ -65,9 +66,9 @@ pub struct Leftovers {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Wake {
-    /// The WindowsMachine that asks.
+    /// The WindowsMachine that asks for the host.
     pub by: String,
-    /// When it asked.
+    /// When the machine asked.
     #[schemars(with = "Time")]
     pub at: Timestamp,
 }

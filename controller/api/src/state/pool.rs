@@ -93,7 +93,7 @@ pub struct Halt {
     pub revision: String,
     /// The value of winpool.io/retry at the time.
     pub retry: Option<String>,
-    /// The WindowsMachine that it failed on.
+    /// The WindowsMachine that the upgrade failed on.
     pub machine: String,
     /// Why the upgrade failed.
     pub message: String,
@@ -103,7 +103,7 @@ pub struct Halt {
 pub struct OperationHalt {
     /// The value of winpool.io/retry at the time.
     pub retry: Option<String>,
-    /// The WindowsMachine that it failed on.
+    /// The WindowsMachine that the patch or the reboot failed on.
     pub machine: String,
     /// Why the patch or the reboot failed.
     pub message: String,
@@ -111,7 +111,7 @@ pub struct OperationHalt {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OwnedSite {
-    /// The account and region.
+    /// The account and region that the VMs are in.
     pub site: Site,
     /// The value of the VMs' tag winpool-owner.
     pub owner: String,
@@ -122,13 +122,13 @@ pub struct OwnedSite {
 pub struct Autoscaled {
     /// How many nodes autoscaling has chosen.
     pub size: u16,
-    /// Since when each of these machines could have been removed.
+    /// The machines whose nodes could be removed, each with the time since when.
     #[schemars(with = "BTreeMap<String, Time>")]
     pub idle: BTreeMap<String, Timestamp>,
     /// Pods, by UID, that stayed pending beside a node with room, and since when they get no more nodes.
     #[schemars(with = "BTreeMap<String, Time>")]
     pub ignored_pods: BTreeMap<String, Timestamp>,
-    /// What one of the pool's real nodes had, for as long as the pool keeps its settings.
+    /// The resources and labels of one of the pool's real nodes, which new ones are expected to have too.
     pub shape: Option<Shape>,
 }
 
@@ -159,7 +159,7 @@ pub enum Intent {
     Create {
         /// The new WindowsMachine's name.
         name: String,
-        /// Becomes the machine's token.
+        /// The new WindowsMachine's nonce, which it stores as spec.token.
         nonce: String,
         /// A VM's subnet or zone.
         #[serde(default, rename = "failureDomain", skip_serializing_if = "Option::is_none")]

@@ -55,7 +55,8 @@ impl<T> Deref for Temporary<T> {
 impl DownloadFlags {
     /// A cache's folder is one process's alone.
     pub fn cache(&self) -> Result<Temporary<Cache>> {
-        let (folder, download_mirror) = (TempDir::with_prefix("winpool-"), self.download_mirror.clone());
+        let folder = TempDir::with_prefix("winpool-");
+        let download_mirror = self.download_mirror.clone();
         let has_login = download_mirror.as_ref().is_some_and(|url| url.authority().contains('@'));
         anyhow::ensure!(
             !has_login,

@@ -53,7 +53,8 @@ pub async fn check(
 }
 
 fn count(pool: &WindowsNodePool, held: usize, usable: usize) -> CheckResult {
-    let (spec, spares) = (&pool.spec, pool.spec.wanted_spares());
+    let spec = &pool.spec;
+    let spares = pool.spec.wanted_spares();
     let least = spec.auto_scaling.as_ref().map_or(spec.wanted(), |scaling| scaling.min.into());
     let most = spec.auto_scaling.as_ref().map_or(spec.wanted(), |scaling| scaling.max.into());
     let tally = format!("It needs {}, and holds {held}. Free and fit: {usable}.", least + spares);

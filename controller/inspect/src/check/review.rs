@@ -50,13 +50,15 @@ impl Review {
 impl DryRun {
     /// With `is_thorough`, each of the release's files is fetched and checked too.
     pub(super) async fn review(&self, pool: &WindowsNodePool, is_thorough: bool) -> Review {
-        let (observer, recorded) = (&*self.observer, self.with_record(pool));
-        let (request, machines) =
-            (self.request(&recorded).await, observer.cache.machines.of(&Group::Pool(Key::of(pool))));
+        let observer = &*self.observer;
+        let recorded = self.with_record(pool);
+        let request = self.request(&recorded).await;
+        let machines = observer.cache.machines.of(&Group::Pool(Key::of(pool)));
         let opened = request.open_record(observer, &machines);
         // With its pinned image, the pool would not try its credentials.
         let state = PoolState { template: None, ..opened.clone().unwrap_or_default() };
-        let (snapshot, cluster_status) = (&*request.snapshot, &request.cluster_status);
+        let snapshot = &*request.snapshot;
+        let cluster_status = &request.cluster_status;
         let resolver = Resolver { observer, pool, state: &state, machines: &machines, snapshot, cluster_status };
 
         let node = resolver.node_facts().await.map(drop);

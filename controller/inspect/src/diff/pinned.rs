@@ -9,7 +9,8 @@ use winpool_plan::release;
 
 pub fn warning(edit: &Edit, state: &PoolState, version: &str) -> Option<String> {
     let pinned = state.pinned_releases.iter().find(|pinned| pinned.version == version)?;
-    let (before, after) = (serving(version, &edit.before.releases), serving(version, &edit.after.releases)?);
+    let before = serving(version, &edit.before.releases);
+    let after = serving(version, &edit.after.releases)?;
     let differences = differences(pinned, before, after);
     (!differences.is_empty()).then(|| {
         format!(

@@ -26,7 +26,8 @@ pub struct Footprint {
 impl DryRun {
     pub(super) async fn preview(&self, pool: &WindowsNodePool) -> Result<Preview, StatusMessage> {
         let pool = self.with_record(pool);
-        let (request, mut finder) = (self.request(&pool).await, Lookup(&self.releases));
+        let request = self.request(&pool).await;
+        let mut finder = Lookup(&self.releases);
         let observation = PoolObservation::take(&self.observer, request, &mut PoolMemory::default(), &mut finder).await;
         observation.with_input(|input| {
             let (build, _) = input.target.map_err(Clone::clone)?;

@@ -17,9 +17,11 @@ pub fn applying(wanted: &Value, stored: &Value) -> Value {
 /// Without what `kubectl get` prints and the server sets.
 pub fn editable(object: &Value) -> Value {
     let map = |field: &Value| if field.is_null() { json!({}) } else { field.clone() };
-    let (mut kept, metadata) = (object.as_object().cloned().unwrap_or_default(), &object["metadata"]);
+    let mut kept = object.as_object().cloned().unwrap_or_default();
+    let metadata = &object["metadata"];
     kept.remove("status");
-    let (labels, annotations) = (map(&metadata["labels"]), map(&metadata["annotations"]));
+    let labels = map(&metadata["labels"]);
+    let annotations = map(&metadata["annotations"]);
     kept.insert("metadata".into(), json!({"name": metadata["name"], "labels": labels, "annotations": annotations}));
     kept.into()
 }

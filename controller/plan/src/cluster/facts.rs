@@ -28,7 +28,8 @@ pub fn of_external(settings: &ClusterSettings) -> Option<HostedCluster> {
     let named = |given: Option<LocalReference>| Named { name: given.unwrap_or_default().name.0 };
     let mut hosted = HostedCluster { external: Some(external.clone()), ..Default::default() };
     hosted.metadata.name = Some(settings.name_any());
-    let (spec, proxy) = (&mut hosted.spec, external.proxy.unwrap_or_default());
+    let spec = &mut hosted.spec;
+    let proxy = external.proxy.unwrap_or_default();
     spec.infra_id = settings.cluster_id().cloned().unwrap_or_default();
     spec.networking.network_type = Some("Other".into());
     spec.networking.service_network = vec![NetworkEntry { cidr: external.service_cidr.0 }];
@@ -75,10 +76,10 @@ pub fn check_binding<'a>(
     }
 }
 
-/// An external cluster is bound to the first that its kubeconfig leads to. `found_id` is that of the one that answers now.
-pub fn check_identity(external: &HostedCluster, found_id: &str) -> Result<(), StatusMessage> {
+/// An external cluster is bound to the first that its kubeconfig leads to. `actual_id` is that of the one that answers now.
+pub fn check_identity(external: &HostedCluster, actual_id: &str) -> Result<(), StatusMessage> {
     let bound_to = &external.spec.infra_id;
-    if bound_to.is_empty() || bound_to == found_id {
+    if bound_to.is_empty() || bound_to == actual_id {
         return Ok(());
     }
     Err(Reason::ClusterReplaced.message(
@@ -153,7 +154,8 @@ fn fit_for_services(variables: Vec<String>) -> Result<Vec<String>, StatusMessage
 
 /// A hosted API may lie beyond the proxy, so only an external cluster's is exempted unasked.
 fn environment(hosted: &HostedCluster, access: &NodeAccess, domain: &str, platform: PlatformKind) -> Vec<String> {
-    let (proxy, networking) = (&hosted.spec.configuration.proxy, &hosted.spec.networking);
+    let proxy = &hosted.spec.configuration.proxy;
+    let networking = &hosted.spec.networking;
     let given = [("HTTP_PROXY", proxy.http_proxy.trim()), ("HTTPS_PROXY", proxy.https_proxy.trim())];
     let mut variables: Vec<_> =
         given.iter().filter(|(_, url)| !url.is_empty()).map(|(name, url)| format!("{name}={url}")).collect();
@@ -198,7 +200,7 @@ mod tests {
 
     #[test]
     fn an_upgrade_counts_once_it_has_completed() {
-        let of = |status| version(&parse(json!({"status": {"version": status}}))).map(|found| found.to_string()).ok();
+        let of = |status| version(&parse(json!({"status": {"version": status}}))).map(|node| node.to_string()).ok();
         let [new, old] =
             [("Partial", "4.22.0"), ("Completed", "4.21.5")].map(|(s, v)| json!({"state": s, "version": v}));
         assert_eq!(of(json!({"history": [new, old], "desired": new})), Some("4.21.5".into()));

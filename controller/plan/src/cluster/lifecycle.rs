@@ -9,16 +9,16 @@ use winpool_api::state::PoolState;
 use winpool_model::hosted::{HostedCluster, NetworkObjects};
 use winpool_model::record::Recorded;
 
-/// `found` is what the API server has said. A HostedCluster that was never seen may be on its way back from a backup,
+/// `hosted` is what the API server has said. A HostedCluster that was never seen may be on its way back from a backup,
 /// and deleting an external cluster's WindowsCluster does not end that cluster.
-pub fn is_being_deleted(found: Option<&HostedCluster>, was_hosted_cluster_seen: bool) -> bool {
-    found.map_or(was_hosted_cluster_seen, HostedCluster::is_deleting)
+pub fn is_being_deleted(hosted: Option<&HostedCluster>, was_hosted_cluster_seen: bool) -> bool {
+    hosted.map_or(was_hosted_cluster_seen, HostedCluster::is_deleting)
 }
 
 /// Whether the cluster with this `infraID` is deleted, being deleted or replaced. One without an `infraID` yet may still
 /// turn out to be it.
-pub fn is_gone_for(found: Option<&HostedCluster>, infra_id: &str) -> bool {
-    found.is_none_or(|hosted| {
+pub fn is_gone_for(hosted: Option<&HostedCluster>, infra_id: &str) -> bool {
+    hosted.is_none_or(|hosted| {
         let is_another = !hosted.spec.infra_id.is_empty() && hosted.spec.infra_id != infra_id;
         hosted.is_deleting() || is_another
     })
@@ -45,7 +45,7 @@ pub fn pause(pool: &WindowsNodePool, hosted: Option<&HostedCluster>, now: Timest
 pub fn overlay_to_enable(
     hosted: &HostedCluster,
     consent: Option<&Network>,
-    found: &NetworkObjects,
+    objects: &NetworkObjects,
     pools: &[Recorded<PoolState>],
     now: Timestamp,
 ) -> Option<Value> {
@@ -56,7 +56,7 @@ pub fn overlay_to_enable(
             && pause(pool, Some(hosted), now).is_none()
     };
     pools.iter().filter(is_active).find_map(|pool| {
-        match network::plan(hosted, consent, found, pool.spec.windows_version) {
+        match network::plan(hosted, consent, objects, pool.spec.windows_version) {
             Ok(network::Plan::Enable(patch)) => Some(patch),
             Ok(network::Plan::Use(_)) | Err(_) => None,
         }

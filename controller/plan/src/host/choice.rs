@@ -37,7 +37,8 @@ pub fn free_hosts<'a>(
         .collect())
 }
 
-/// First the free host that has this machine's install, and whose claim a restore has lost. A selector never evicts.
+/// The host for a machine to claim. A free host that has this machine's install comes first, whatever the selector
+/// says, since only a restore can have lost its claim.
 pub fn choose_for<'a>(hosts: &'a [Host], pool: &PoolSpec, machine: &WindowsMachine) -> Result<&'a Host, StatusMessage> {
     let owner = machine.owner();
     let is_own = |host: &&Host| {
@@ -46,7 +47,7 @@ pub fn choose_for<'a>(hosts: &'a [Host], pool: &PoolSpec, machine: &WindowsMachi
     hosts.iter().find(is_own).map_or_else(|| choose(hosts, pool, wanted(pool, machine)), Ok)
 }
 
-/// A pool that no longer autoscales wants its replicas on any host.
+/// The kind of host that the machine needs. A pool that no longer autoscales takes any.
 fn wanted(pool: &PoolSpec, machine: &WindowsMachine) -> Option<HostKind> {
     machine.spec.wanted_host.filter(|_| pool.auto_scaling.is_some())
 }
@@ -60,7 +61,7 @@ pub fn host_to_wake<'a>(hosts: &'a [Host], pool: &PoolSpec, machine: &WindowsMac
     let free: Vec<_> = matching(hosts, pool).ok()?.into_iter().filter(|host| is_free(host)).collect();
     let is_waiting = free.iter().filter_map(|host| host.wake()).any(|wake| wake.by == machine.name_any());
     let is_off = |host: &&Host| {
-        let obstacle = misfit(host, wanted(pool, machine)).or_else(|| obstacle(host, pool));
+        let obstacle = size_mismatch(host, wanted(pool, machine)).or_else(|| obstacle(host, pool));
         host.wake().is_none() && obstacle.is_some_and(|message| message.reason == Reason::PoweredOff)
     };
     free.into_iter().find(is_off).filter(|_| !is_waiting)
@@ -82,7 +83,7 @@ pub fn released(
     is_its.then(|| HostStateSpec { claimed_by: None, leftovers, ..state.clone() })
 }
 
-/// What autoscaling chooses from.
+/// The hosts that the pool selects, for autoscaling to choose from.
 pub fn selected(hosts: &[Host], pool: &PoolSpec) -> Result<Vec<SelectedHost>, StatusMessage> {
     let only_needs_power = |message: StatusMessage| matches!(message.reason, Reason::PoweredOff | Reason::PoweringOn);
     let describe = |host: &Host| SelectedHost {
@@ -115,7 +116,7 @@ fn describe(wanted: HostKind) -> String {
     }
 }
 
-fn misfit(host: &Host, wanted: Option<HostKind>) -> Option<StatusMessage> {
+fn size_mismatch(host: &Host, wanted: Option<HostKind>) -> Option<StatusMessage> {
     let (wanted, has) = wanted.zip(kind(host))?;
     let remedy = || format!("It is not {}, which suits the pending pods. Add such a host.", describe(wanted));
     (!satisfies(has, wanted)).then(|| Reason::InsufficientHosts.message(remedy()))
@@ -123,9 +124,10 @@ fn misfit(host: &Host, wanted: Option<HostKind>) -> Option<StatusMessage> {
 
 fn choose<'a>(hosts: &'a [Host], pool: &PoolSpec, wanted: Option<HostKind>) -> Result<&'a Host, StatusMessage> {
     let matching = matching(hosts, pool)?;
-    let (mut fitting, mut obstacles) = (Vec::new(), Vec::new());
+    let mut fitting = Vec::new();
+    let mut obstacles = Vec::new();
     for host in matching.iter().copied().filter(|host| is_free(host)) {
-        match misfit(host, wanted).or_else(|| obstacle(host, pool)) {
+        match size_mismatch(host, wanted).or_else(|| obstacle(host, pool)) {
             None if wanted.is_none() => return Ok(host),
             None => fitting.extend(kind(host).map(|kind| (host, kind))),
             Some(message) => obstacles.push(message.about(&format!("WindowsHost {}", host.name_any()))),
@@ -135,9 +137,8 @@ fn choose<'a>(hosts: &'a [Host], pool: &PoolSpec, wanted: Option<HostKind>) -> R
         return Ok(host);
     }
     // A host that may yet turn out fine is no cause for alarm.
-    let is_hopeless =
-        |message: &StatusMessage| matches!(message.reason, Reason::InsufficientHosts | Reason::PoweredOff);
-    obstacles.sort_by_key(|message| (is_hopeless(message), message.reason.needs_attention()));
+    let is_lasting = |message: &StatusMessage| matches!(message.reason, Reason::InsufficientHosts | Reason::PoweredOff);
+    obstacles.sort_by_key(|message| (is_lasting(message), message.reason.needs_attention()));
     let claimed = matching.iter().filter(|host| host.claimed_by().is_some()).count();
     let count =
         format!("No WindowsHost is available: {} match hostSelector, of which {claimed} are claimed.", matching.len());

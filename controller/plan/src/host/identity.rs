@@ -40,7 +40,8 @@ fn check_product(report: &HostReport) -> Result<(), StatusMessage> {
 
 fn check_fitness(report: &HostReport, windows: WindowsVersion) -> Result<(), StatusMessage> {
     if let Some(oldest) = oldest_update(windows).filter(|oldest| report.patch < oldest.patch) {
-        let (build, patch) = (report.build, report.patch);
+        let build = report.build;
+        let patch = report.patch;
         Err(Reason::UnsupportedHost.message(format!(
             "Windows is at {build}.{patch}. Install {} or a newer cumulative update, for {build}.{} or later.",
             oldest.name, oldest.patch
@@ -62,7 +63,7 @@ fn check_fitness(report: &HostReport, windows: WindowsVersion) -> Result<(), Sta
     }
 }
 
-/// Who a clean host would be, but for the provider ID. `name` and `address` are what its owner asked for.
+/// The Node that a clean host would become, without its provider ID. `name` and `address` are those that the user gave.
 pub fn identity(report: &HostReport, name: Option<&str>, address: Option<&str>) -> Result<NodeIdentity, StatusMessage> {
     if let Some(install) = &report.install {
         return Err(Reason::HostInUse.message(format!(
@@ -131,8 +132,8 @@ mod tests {
 
     #[test]
     fn a_clean_host_is_named_in_lower_case_at_its_default_address() {
-        let found = identity(&clean_host(), None, None).unwrap();
-        assert_eq!((found.name.as_str(), found.address.as_str()), ("a", "192.0.2.7"));
+        let node = identity(&clean_host(), None, None).unwrap();
+        assert_eq!((node.name.as_str(), node.address.as_str()), ("a", "192.0.2.7"));
         let chosen = identity(&clean_host(), Some("Web.Example.com"), Some("10.0.0.7")).unwrap();
         assert_eq!((chosen.name.as_str(), chosen.address.as_str()), ("web.example.com", "10.0.0.7"));
     }

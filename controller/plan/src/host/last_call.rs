@@ -5,10 +5,10 @@ use winpool_model::StatusMessage;
 use winpool_model::condition::Conditions;
 use winpool_model::facts::{HostReport, Verb};
 
-/// A host that needs nothing is asked how it is after this long, or up to `SPREAD_SECONDS` sooner.
+/// A host that needs nothing is inspected after this long, or up to `SPREAD_SECONDS` sooner.
 const POLL_INTERVAL: SignedDuration = SignedDuration::from_mins(5);
 const SPREAD_SECONDS: i32 = 120;
-/// Nothing is begun on the strength of an older report.
+/// No change to a host begins from a report that is older than this.
 pub const FRESH: SignedDuration = SignedDuration::from_secs(30);
 /// Cleaning that takes longer holds up no deletion.
 pub const CLEANING_LIMIT: SignedDuration = SignedDuration::from_mins(10);
@@ -49,7 +49,7 @@ impl LastCall {
         self.report.as_ref().is_some_and(|report| now.duration_since(report.read_at) < age)
     }
 
-    /// The report's microseconds serve as chance, so that hosts which were asked together drift apart.
+    /// The report's microseconds serve as jitter, so that hosts which were inspected together drift apart.
     pub(crate) fn poll_interval(&self) -> SignedDuration {
         let sooner = self.report.as_ref().map_or(0, |report| report.read_at.subsec_microsecond() % SPREAD_SECONDS);
         POLL_INTERVAL - SignedDuration::from_secs(sooner.into())

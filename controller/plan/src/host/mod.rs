@@ -1,4 +1,4 @@
-//! A `WindowsHost` outside a machine's care: inspecting it, and cleaning what a machine had to leave on it.
+//! A `WindowsHost`'s next step: inspecting it, keeping its record, and cleaning what a machine had to leave on it.
 
 mod calls;
 pub mod choice;
@@ -52,12 +52,14 @@ pub fn next(input: &HostInput) -> Decision {
 
 /// The node that an inspected host would become, or why it cannot.
 pub fn identity_on(host: &WindowsHost, report: &HostReport) -> Result<NodeIdentity, StatusMessage> {
-    let (name, address) = (host.spec.node_name.as_ref(), host.spec.node_ip.as_ref());
+    let name = host.spec.node_name.as_ref();
+    let address = host.spec.node_ip.as_ref();
     identity(report, name.map(|name| name.0.as_str()), address.map(|address| address.0.as_str()))
 }
 
 fn free(input: &HostInput) -> Decision {
-    let (host, call) = (input.host, input.last_call);
+    let host = input.host;
+    let call = input.last_call;
     let powering_on = || Reason::PoweringOn.message("It is being powered on for a pool.");
     let end_wake = || record::save(host, |state| state.wake = None);
     if power::is_wake_over(host, false, input.now) {
@@ -107,7 +109,8 @@ fn claimed(input: &HostInput, name: &str) -> Decision {
 }
 
 fn clean(input: &HostInput, leftovers: &Leftovers) -> Decision {
-    let (host, call) = (input.host, input.last_call);
+    let host = input.host;
+    let call = input.last_call;
     let activity = call.report().and_then(|report| report.install_of(&leftovers.owner)?.activity.as_deref());
     let activity = activity.unwrap_or("being cleaned");
     let cleaning = Reason::Cleaning.message(format!("An earlier machine left its node here. The host is {activity}."));
@@ -123,7 +126,7 @@ fn clean(input: &HostInput, leftovers: &Leftovers) -> Decision {
     }
     match input.cluster {
         Cluster::Unknown(why) if !host.is_deleting() => Step::Wait.because(why.clone()),
-        Cluster::Up { node_with_same_name: Some(found), .. } if node::is(found, &leftovers.node) => {
+        Cluster::Up { node_with_same_name: Some(node), .. } if node::is(node, &leftovers.node) => {
             Step::DeleteNode.because(cleaning)
         }
         _ => done.because(cleaning),

@@ -17,24 +17,26 @@ const BOOT_LIMIT: SignedDuration = SignedDuration::from_mins(20);
 pub struct PowerInput<'a> {
     pub host: &'a Host,
     pub claimant: Option<&'a WindowsMachine>,
-    /// The claimant's cluster, with its Node's namesake.
+    /// The claimant's cluster.
     pub cluster: Cluster<'a>,
     /// All machines of that cluster.
     pub fleet: &'a [&'a WindowsMachine],
     pub is_paused: bool,
-    /// Silence before this does not count: it was off, or was being spared.
+    /// Silence before this does not count, since the host was off or exempt from power cycles.
     pub watched_since: Timestamp,
     pub now: Timestamp,
 }
 
 pub fn reset(input: &PowerInput, power: Power) -> Option<Reset> {
     let host = input.host;
+    if host.spec.maintenance == Some(true) || input.is_paused {
+        return None;
+    }
     let is_wanted = input.claimant.is_some() || host.needs_cleaning() || host.wake().is_some();
     match power {
-        _ if host.spec.maintenance == Some(true) || input.is_paused => None,
-        Power::Off => is_wanted.then_some(Reset::On),
-        Power::On => (has_hung(input) == Some(true) || is_cycle_wanted(input)).then_some(Reset::Cycle),
-        Power::Changing => None,
+        Power::Off if is_wanted => Some(Reset::On),
+        Power::On if has_hung(input) || is_cycle_wanted(input) => Some(Reset::Cycle),
+        Power::Off | Power::On | Power::Changing => None,
     }
 }
 
@@ -62,29 +64,42 @@ fn is_cycle_wanted(input: &PowerInput) -> bool {
             > last_power_cycle(input.host)
 }
 
-/// Where most hosts fall silent together, it is the network or the power that has failed.
+/// Whether the host is not to be power-cycled however silent it is. Where most hosts fall silent together, it is the
+/// network or the power that has failed.
 pub fn is_exempt(input: &PowerInput) -> bool {
     let silent = input.fleet.iter().filter(|other| silent_since(other).is_some()).count();
     let is_widespread = silent > 1 && silent * 2 > input.fleet.len();
     is_widespread || input.host.spec.maintenance == Some(true) || !matches!(input.cluster, Cluster::Up { .. })
 }
 
-/// Once for each outage.
-fn has_hung(input: &PowerInput) -> Option<bool> {
-    let given = &input.host.spec.bmc.as_ref()?.power_cycle_after;
-    let (limit, machine) =
-        (given.as_ref().map_or(Some(DEFAULT_POWER_CYCLE_AFTER), |given| given.limit())?, input.claimant?);
-    let Cluster::Up { node_with_same_name, .. } = input.cluster else { return None };
-    let own = node_with_same_name
-        .filter(|found| machine.spec.node.as_ref().is_some_and(|identity| node::is(found, identity)));
-    let kubelet_since = match own.and_then(node::readiness) {
-        Some(ready) if ready.status != "Unknown" => return None,
-        ready => ready.and_then(|ready| Some(ready.last_transition_time.as_ref()?.0)),
-    };
-    let since = silent_since(machine)?;
-    let counted = since.max(input.watched_since).max(kubelet_since.unwrap_or(since));
-    let is_new = last_power_cycle(input.host).is_none_or(|cycled| cycled < since);
-    Some(input.now.duration_since(counted) >= limit && !is_exempt(input) && is_new)
+/// `None` for a host that is never power-cycled for its silence.
+fn power_cycle_after(host: &Host) -> Option<SignedDuration> {
+    match &host.spec.bmc.as_ref()?.power_cycle_after {
+        Some(given) => given.limit(),
+        None => Some(DEFAULT_POWER_CYCLE_AFTER),
+    }
+}
+
+/// Whether both SSH and the kubelet have been silent for too long. A host is power-cycled only once in each outage.
+fn has_hung(input: &PowerInput) -> bool {
+    let Some(limit) = power_cycle_after(input.host) else { return false };
+    let Some(machine) = input.claimant else { return false };
+    let Some(ssh_silent_since) = silent_since(machine) else { return false };
+    let Cluster::Up { node_with_same_name, .. } = input.cluster else { return false };
+    let own_node =
+        node_with_same_name.filter(|node| machine.spec.node.as_ref().is_some_and(|identity| node::is(node, identity)));
+
+    let mut since = ssh_silent_since.max(input.watched_since);
+    if let Some(ready) = own_node.and_then(node::readiness) {
+        if ready.status != "Unknown" {
+            return false;
+        }
+        if let Some(kubelet_silent_since) = &ready.last_transition_time {
+            since = since.max(kubelet_silent_since.0);
+        }
+    }
+    let is_new_outage = last_power_cycle(input.host).is_none_or(|cycled| cycled < ssh_silent_since);
+    input.now.duration_since(since) >= limit && !is_exempt(input) && is_new_outage
 }
 
 /// Whether a request to power it on has been served, or never will be.

@@ -16,7 +16,8 @@ pub fn save(host: &Host, edit: impl FnOnce(&mut HostStateSpec)) -> Step {
     Step::Record(RecordStep::Save(host.edited(edit)))
 }
 
-/// For an edit that ends a hold on the host. One whose record was never stored, and now cannot be, simply goes.
+/// Saves an edit that ends a hold on the host. A host that is being deleted can get no new record, and so is simply
+/// released.
 pub fn let_go(host: &Host, edit: impl FnOnce(&mut HostStateSpec)) -> Step {
     if host.is_deleting() && !host.has_stored_record() { Step::Record(RecordStep::Remove) } else { save(host, edit) }
 }
@@ -59,8 +60,8 @@ pub fn next(input: &HostInput) -> Option<Step> {
     (Some(&pinned) != host.state()).then_some(Step::Record(RecordStep::Save(pinned)))
 }
 
-/// A machine has the host though the record does not say so, since it is older than the machine. The host's own report
-/// must agree.
+/// Restores a claim that a machine has and the record lacks, as when the record is from an older backup. The host's own
+/// report must agree.
 pub fn reclaim(input: &HostInput) -> Option<Step> {
     let install = input.last_call.report()?.install.as_ref();
     let mut staying = input.dependents.iter().filter(|machine| !machine.is_deleting());

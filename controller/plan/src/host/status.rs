@@ -5,7 +5,7 @@ use winpool_api::host::{AVAILABLE, HostStatus, HostSummary};
 use winpool_model::StatusMessage;
 use winpool_model::condition::{self, Conditions};
 
-/// A namespace, a machine's name and its token are shorter.
+/// Longer than any machine's namespace, name and nonce together. The owner comes from the host, and so is cut.
 const MAX_OWNER: usize = 128;
 
 pub fn status(input: &HostInput, obstacle: Option<&StatusMessage>, rekeying: Option<&StatusMessage>) -> HostStatus {

@@ -59,7 +59,7 @@ fn a_claim_that_a_record_lacks_is_made_again_only_for_the_machine_that_the_host_
         .step
     };
     assert_eq!(step(user.owner()), Step::Reclaim("a".into()));
-    assert_eq!(step("clusters/another/token".into()), Step::Wait);
+    assert_eq!(step("clusters/another/nonce".into()), Step::Wait);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A join, an upgrade or a chore: drain, switch, verify, then commit or go back.
+//! A join, an upgrade or an operation: drain, switch, verify, then commit or roll back.
 
 use super::input::MachineInput;
 use super::messages::host_was_wiped;
@@ -16,10 +16,10 @@ use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage};
 
 /// How often a host is asked whether it has given up, while its Node is awaited.
-const ASK_AGAIN: SignedDuration = SignedDuration::from_secs(10);
+const POLL_DURING_TRIAL: SignedDuration = SignedDuration::from_secs(10);
 /// Silence for this long is a reboot or a new vSwitch, and no cause for alarm.
 const EXPECTED_SILENCE: SignedDuration = SignedDuration::from_mins(10);
-/// How long going back may take. A node that is then still not Ready is merely unhealthy, and frees its turn.
+/// How long a rollback may take. A node that is then still not Ready is merely unhealthy, and the change ends.
 const RECOVERY: SignedDuration = SignedDuration::from_mins(2);
 
 pub fn next(input: &MachineInput, pool: &PoolSpec, change: &Change) -> Decision {
@@ -28,7 +28,12 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, change: &Change) -> Decision 
     if input.report().is_none() {
         // The host commits only this very trial, and only once it has settled, so it need not be asked first.
         let verb = if has_passed_checks(input, change) { Verb::Commit } else { Verb::Watch };
-        return reach(input, verb, to, "Waiting for the host, which may be restarting or rebuilding its network.");
+        return call_through_restart(
+            input,
+            verb,
+            to,
+            "Waiting for the host, which may be restarting or rebuilding its network.",
+        );
     }
     let Some(install) = input.install() else { return end(input, host_was_wiped(), |_| ()) };
     if install.serial < switch.serial {
@@ -36,7 +41,7 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, change: &Change) -> Decision 
         return input.call(verb, progress(input, to, "Switching the host."));
     }
     if let Some(why) = &install.failure {
-        return go_back(input, change, switch, install, why);
+        return roll_back(input, change, switch, install, why);
     }
     if install.trial.is_none() {
         return end(input, progress(input, to, "Done."), |spec| succeed(spec, change));
@@ -49,22 +54,22 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, change: &Change) -> Decision 
         let activity = install.activity.as_deref().unwrap_or("working");
         // A corrected pull secret or CA may be just what the host waits for.
         let verb = if change.operation.is_none() && !input.has_live_config() { Verb::SyncConfig } else { Verb::Watch };
-        return reach(input, verb, to, &format!("The host is {activity}."));
+        return call_through_restart(input, verb, to, &format!("The host is {activity}."));
     }
     if switch.renewal.is_none() && input.renewal.is_some() {
         let noted = Switch { renewal: input.renewal.cloned(), ..switch.clone() };
-        return input.record(|spec| spec.change = Some(with(change, noted))).with_message(progress(
+        return input.record(|spec| spec.change = Some(with_switch(change, noted))).with_message(progress(
             input,
             to,
             "Checking the node.",
         ));
     }
-    match objection(input, to, switch) {
+    match unmet_check(input, to, switch) {
         None => input.call(Verb::Commit, progress(input, to, "Committing.")),
-        Some(objection) => {
+        Some(unmet_check) => {
             let limit = pool.change_limit(input.spec().running.is_some(), change.operation);
-            let message = progress(input, to, &format!("{objection} The host gives up after {limit:#}."));
-            if input.has_report_within(ASK_AGAIN) {
+            let message = progress(input, to, &format!("{unmet_check} The host gives up after {limit:#}."));
+            if input.has_report_within(POLL_DURING_TRIAL) {
                 Step::Wait.with_message(message)
             } else {
                 input.call(Verb::Inspect, message)
@@ -89,10 +94,11 @@ fn is_unwanted(input: &MachineInput, to: &Build) -> bool {
     input.target.is_some_and(|target| target.revision != to.revision) && !input.machine.runs(&to.revision)
 }
 
-fn with(change: &Change, switch: Switch) -> Change {
+fn with_switch(change: &Change, switch: Switch) -> Change {
     Change { switch: Some(switch), ..change.clone() }
 }
 
+/// Whether the host has the files of the build.
 fn can_switch(input: &MachineInput, to: &Build) -> bool {
     input.has_staged(to) || input.machine.runs(&to.revision)
 }
@@ -107,9 +113,10 @@ fn progress(input: &MachineInput, to: &Build, detail: &str) -> StatusMessage {
     }
 }
 
-fn reach(input: &MachineInput, verb: Verb, to: &Build, detail: &str) -> Decision {
+/// Calls a host that may be restarting. Its silence shows as progress until it has lasted too long.
+fn call_through_restart(input: &MachineInput, verb: Verb, to: &Build, detail: &str) -> Decision {
     let is_silent = input.last_call.error().is_some_and(|error| error.reason == Reason::HostUnreachable);
-    // As trouble, an overdue join holds up no other node's turn, and has the pool replace a VM.
+    // An overdue join shows its error, so that it no longer counts against the budget and the pool replaces a VM.
     let is_overdue = input.spec().running.is_none()
         && input.pool.is_some_and(|pool| deadline::is_silent_for(input, pool.join_timeout()));
     if is_silent && !is_overdue && !input.has_failed_for(EXPECTED_SILENCE) {
@@ -123,7 +130,8 @@ fn end(input: &MachineInput, message: StatusMessage, outcome: impl FnOnce(&mut M
         spec.change = None;
         outcome(spec);
     });
-    if input.spec().running.is_none() { Step::EndJoin(spec) } else { Step::Record(spec) }.with_message(message)
+    let step = if input.spec().running.is_none() { Step::EndJoin(spec) } else { Step::Record(spec) };
+    step.with_message(message)
 }
 
 /// Until the switch is recorded the host is untouched, so the change can simply be called off.
@@ -142,16 +150,16 @@ fn prepare(input: &MachineInput, change: &Change) -> Decision {
     };
     // The pods of a dead node cannot be evicted in good order.
     let is_in_service = input.spec().running.is_some() && !is_repair(change);
-    is_in_service.then(|| drain::next(input)).flatten().unwrap_or_else(|| {
-        let serial = install.serial.saturating_add(1);
-        let switch = Switch {
-            serial,
-            renewal: is_first_kubelet(input).then_some(MicroTime(Timestamp::UNIX_EPOCH)),
-            abandoned: None,
-        };
-        let switching = with(change, switch);
-        input.record(|spec| spec.change = Some(switching)).with_message(progress(input, to, "Switching the host."))
-    })
+    if is_in_service && let Some(draining) = drain::next(input) {
+        return draining;
+    }
+    let switch = Switch {
+        serial: install.serial.saturating_add(1),
+        renewal: is_first_kubelet(input).then_some(MicroTime(Timestamp::UNIX_EPOCH)),
+        abandoned: None,
+    };
+    let switching = with_switch(change, switch);
+    input.record(|spec| spec.change = Some(switching)).with_message(progress(input, to, "Switching the host."))
 }
 
 /// No earlier kubelet has left a status, and no user's script runs after this one has started, so any renewal counts.
@@ -163,62 +171,67 @@ fn is_first_kubelet(input: &MachineInput) -> bool {
 /// Whether the Node is all that the change wants, whatever is known of the host.
 pub fn has_passed_checks(input: &MachineInput, change: &Change) -> bool {
     let checked = change.switch.as_ref().filter(|switch| switch.renewal.is_some() && switch.abandoned.is_none());
-    checked.is_some_and(|switch| objection(input, &change.to, switch).is_none()) && !is_unwanted(input, &change.to)
+    checked.is_some_and(|switch| unmet_check(input, &change.to, switch).is_none()) && !is_unwanted(input, &change.to)
 }
 
-fn objection(input: &MachineInput, to: &Build, switch: &Switch) -> Option<String> {
-    let Some(found) = input.node() else { return Some("Waiting for the Node to register.".into()) };
+/// What still keeps the Node from passing its checks after the switch.
+fn unmet_check(input: &MachineInput, to: &Build, switch: &Switch) -> Option<String> {
+    let Some(node) = input.node() else { return Some("Waiting for the Node to register.".into()) };
     // The Node's status may still be the old kubelet's, which has stopped by the time that the host has settled.
     if input.renewal <= switch.renewal.as_ref() {
         Some("Waiting for the new kubelet to report.".into())
-    } else if !node::runs(found, &to.kubernetes_version) {
-        let reported = node::kubelet_version(found);
+    } else if !node::runs(node, &to.kubernetes_version) {
+        let reported = node::kubelet_version(node);
         Some(format!("The kubelet reports {reported}, not the WindowsRelease's {}.", to.kubernetes_version))
-    } else if node::awaits_its_cloud(found) {
+    } else if node::awaits_its_cloud(node) {
         Some("Waiting for the cloud controller manager, or on Azure cloud-node-manager, to initialise the Node.".into())
-    } else if !node::is_ready(found) {
-        let why = node::readiness(found).and_then(|ready| ready.message.as_deref()).unwrap_or_default();
+    } else if !node::is_ready(node) {
+        let why = node::readiness(node).and_then(|ready| ready.message.as_deref()).unwrap_or_default();
         Some(format!("Waiting for the Node to be Ready: {why}."))
     } else {
         None
     }
 }
 
-/// The failure is recorded while the machine still holds its turn, so the pool halts before it grants another.
-fn go_back(input: &MachineInput, change: &Change, switch: &Switch, install: &Install, why: &TrialEnd) -> Decision {
+/// The failure is recorded while the machine still has its slot of the budget, so the pool halts before it grants another.
+fn roll_back(input: &MachineInput, change: &Change, switch: &Switch, install: &Install, why: &TrialEnd) -> Decision {
     let message =
         Reason::RollingBack.message(format!("The host is going back from {}. {}", change.to.version, why.message));
     let Some(since) = &switch.abandoned else {
-        let abandoned = with(change, Switch { abandoned: Some(Time(input.now)), ..switch.clone() });
-        let failure = (why.cause != Cause::Reverted).then(|| failure(input, change, switch, why));
-        return input.record(|spec| (spec.change, spec.failure) = (Some(abandoned), failure)).with_message(message);
+        let step = input.record(|spec| {
+            spec.change = Some(with_switch(change, Switch { abandoned: Some(Time(input.now)), ..switch.clone() }));
+            spec.failure = (why.cause != Cause::Reverted).then(|| failure(input, change, switch, why));
+        });
+        return step.with_message(message);
     };
+    let is_overdue = input.has_passed(RECOVERY, since.0);
+    if !install.settled && is_overdue {
+        let activity = install.activity.as_deref().unwrap_or("working");
+        let stuck = format!("The host has not come back, and is {activity}. Mend it, or delete this machine.");
+        return input.call(Verb::Watch, Reason::NodeNotReady.message(stuck));
+    }
+    if !install.settled {
+        return input.call(Verb::Watch, message);
+    }
+    // A node that was being repaired was not Ready before either.
     let is_back = match (&input.spec().running, input.node()) {
-        _ if is_repair(change) => true,
-        (Some(running), Some(found)) => node::is_ready(found) && node::runs(found, &running.kubernetes_version),
+        (Some(running), Some(node)) if !is_repair(change) => {
+            node::is_ready(node) && node::runs(node, &running.kubernetes_version)
+        }
         _ => true,
     };
-    match (install.settled, input.has_passed(RECOVERY, since.0)) {
-        (false, false) => input.call(Verb::Watch, message),
-        (false, true) => {
-            let activity = install.activity.as_deref().unwrap_or("working");
-            let stuck = format!("The host has not come back, and is {activity}. Mend it, or delete this machine.");
-            input.call(Verb::Watch, Reason::NodeNotReady.message(stuck))
-        }
-        (true, false) if !is_back => Step::Wait.with_message(message),
-        (true, _) => end(input, message, |_| ()),
-    }
+    if is_back || is_overdue { end(input, message, |_| ()) } else { Step::Wait.with_message(message) }
 }
 
 fn failure(input: &MachineInput, change: &Change, switch: &Switch, why: &TrialEnd) -> Failure {
     let to = &change.to;
     // The host knows only that no commit came, and not what stood against one.
-    let objection = objection(input, to, switch).filter(|_| why.cause == Cause::TimedOut).unwrap_or_default();
+    let unmet_check = unmet_check(input, to, switch).filter(|_| why.cause == Cause::TimedOut).unwrap_or_default();
     let earlier = input.spec().failure.as_ref().filter(|earlier| earlier.is_of(&to.revision, input.retry));
     Failure {
         revision: to.revision.clone(),
         operation: change.operation,
-        message: Reason::RolloutFailed.message(format!("{} {objection}", why.message).trim_end()).message,
+        message: Reason::RolloutFailed.message(format!("{} {unmet_check}", why.message).trim_end()).message,
         at: Time(input.now),
         count: earlier.map_or(1, |earlier| earlier.count + 1),
         retry: input.retry.map(String::from),

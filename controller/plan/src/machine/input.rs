@@ -27,7 +27,7 @@ pub struct MachineInput<'a> {
     pub cluster: Cluster<'a>,
     /// The other machines of the same hosted cluster.
     pub siblings: &'a [&'a WindowsMachine],
-    /// Its Node, if that has joined though the machine has no record of it.
+    /// The machine's Node, if that has joined though the machine has no record of it.
     pub unadopted_node: Option<&'a UnadoptedNode>,
     /// When the Node's Lease was last renewed, read while a switch is under way.
     pub renewal: Option<&'a MicroTime>,
@@ -47,9 +47,10 @@ impl<'a> MachineInput<'a> {
         &self.machine.spec
     }
 
+    /// The machine's own Node.
     pub(super) fn node(&self) -> Option<&'a Node> {
         let Cluster::Up { node_with_same_name, .. } = self.cluster else { return None };
-        node_with_same_name.filter(|found| self.spec().node.as_ref().is_some_and(|identity| node::is(found, identity)))
+        node_with_same_name.filter(|node| self.spec().node.as_ref().is_some_and(|identity| node::is(node, identity)))
     }
 
     pub(super) fn report(&self) -> Option<&'a HostReport> {

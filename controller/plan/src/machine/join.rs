@@ -21,8 +21,8 @@ pub fn node_name(machine: &WindowsMachine, instance: Option<&Instance>, report: 
 
 fn identity(machine: &WindowsMachine, instance: &Instance, report: &HostReport) -> Result<NodeIdentity, StatusMessage> {
     let identify = if report.install_of(&machine.owner()).is_some() { host::own_identity } else { host::identity };
-    let found = identify(report, instance.node_name.as_deref(), instance.node_ip.as_deref())?;
-    Ok(NodeIdentity { provider_id: instance.provider_id.clone(), aliases: instance.aliases.clone(), ..found })
+    let node_identity = identify(report, instance.node_name.as_deref(), instance.node_ip.as_deref())?;
+    Ok(NodeIdentity { provider_id: instance.provider_id.clone(), aliases: instance.aliases.clone(), ..node_identity })
 }
 
 fn waiting_for_pool() -> Decision {
@@ -30,32 +30,36 @@ fn waiting_for_pool() -> Decision {
 }
 
 pub fn provision(input: &MachineInput) -> Decision {
-    match (input.target, &input.spec().launch) {
-        (None, _) => waiting_for_pool(),
-        _ if input.is_paused => Step::Wait.with_message(paused()),
-        (Some(_), Some(launch)) => launch::provision(input, launch),
-        (Some(_), None) => Step::Provision.with_message(Reason::Provisioning.message("Getting a host.")),
+    if input.target.is_none() {
+        return waiting_for_pool();
+    }
+    if input.is_paused {
+        return Step::Wait.with_message(paused());
+    }
+    match &input.spec().launch {
+        Some(launch) => launch::provision(input, launch),
+        None => Step::Provision.with_message(Reason::Provisioning.message("Getting a host.")),
     }
 }
 
-fn of_wanted_windows(input: &MachineInput, found: NodeIdentity) -> Result<NodeIdentity, StatusMessage> {
+fn of_wanted_windows(input: &MachineInput, node_identity: NodeIdentity) -> Result<NodeIdentity, StatusMessage> {
     let wanted = input.pool.and_then(|pool| pool.windows_version).filter(|_| input.spec().launch.is_some());
-    match wanted.filter(|wanted| *wanted != found.windows_version) {
+    match wanted.filter(|wanted| *wanted != node_identity.windows_version) {
         Some(wanted) => Err(Reason::UnsupportedHost.message(format!(
             "The image has {}, not {wanted}. Choose another image, or correct windowsVersion.",
-            found.windows_version
+            node_identity.windows_version
         ))),
-        None => Ok(found),
+        None => Ok(node_identity),
     }
 }
 
-/// The host may well suit another cluster, so it is not given up.
+/// Which of the cluster's requirements the host fails. The host may well suit another cluster, so it is not given up.
 pub fn unmet_requirement(
     host_requirements: &HostRequirements,
     report: &HostReport,
-    found: &NodeIdentity,
+    node_identity: &NodeIdentity,
 ) -> Option<StatusMessage> {
-    if host_requirements.has_custom_vxlan_port && found.windows_version == WindowsVersion::Server2019 {
+    if host_requirements.has_custom_vxlan_port && node_identity.windows_version == WindowsVersion::Server2019 {
         return Some(Reason::UnsupportedHost.message(
             "The overlay has a custom VXLAN port, which Windows Server 2019 cannot use. Set windowsVersion to 2022 or 2025, and delete this machine.",
         ));
@@ -67,47 +71,65 @@ pub fn unmet_requirement(
 }
 
 /// A VM that has answered needs neither its first-boot script nor its failed attempts again.
-fn adopt(spec: &mut MachineSpec, found: NodeIdentity) {
-    spec.node = Some(found);
-    spec.launch.iter_mut().for_each(|launch| (launch.first_boot, launch.refusal) = (None, None));
+fn set_identity(spec: &mut MachineSpec, identity: NodeIdentity) {
+    spec.node = Some(identity);
+    if let Some(launch) = &mut spec.launch {
+        launch.first_boot = None;
+        launch.refusal = None;
+    }
 }
 
 pub fn next(input: &MachineInput, instance: &Instance) -> Decision {
-    let inspecting = || Reason::Inspecting.message("Inspecting the host.");
-    let is_vm = input.spec().launch.is_some();
-    let Some(report) = input.report().filter(|_| input.spec().node.is_some() || input.has_report_within(FRESH)) else {
-        if is_vm && (input.spec().node.is_none() || input.spec().warmed.is_some()) {
-            return Step::Call(Verb::Inspect).with_message(launch::booting(input));
+    let Some(report) = input.report() else { return inspect(input) };
+    match &input.spec().node {
+        Some(identity) => stage_and_begin(input, identity),
+        None if input.has_report_within(FRESH) => record_identity(input, instance, report),
+        None => inspect(input),
+    }
+}
+
+fn inspecting() -> StatusMessage {
+    Reason::Inspecting.message("Inspecting the host.")
+}
+
+fn inspect(input: &MachineInput) -> Decision {
+    let spec = input.spec();
+    if spec.launch.is_some() && (spec.node.is_none() || spec.warmed.is_some()) {
+        return Step::Call(Verb::Inspect).with_message(launch::booting(input));
+    }
+    let inspect = input.call(Verb::Inspect, inspecting());
+    let is_unusable = spec.node.is_none() && input.unadopted_node.is_none() && input.last_call.is_silent(input.now);
+    if is_unusable { Step::Retire.with_message(inspect.message) } else { inspect }
+}
+
+fn record_identity(input: &MachineInput, instance: &Instance, report: &HostReport) -> Decision {
+    let checked = identity(input.machine, instance, report).and_then(|identity| of_wanted_windows(input, identity));
+    let identity = match checked {
+        Ok(identity) => identity,
+        // The next VM would be no better, so it is the pool that replaces it, with backoff.
+        Err(unfit) if input.spec().launch.is_some() || input.unadopted_node.is_some() => {
+            return Step::Wait.with_message(unfit);
         }
-        let inspect = input.call(Verb::Inspect, inspecting());
-        let is_hopeless =
-            input.spec().node.is_none() && input.unadopted_node.is_none() && input.last_call.is_silent(input.now);
-        return if is_hopeless { Step::Retire.with_message(inspect.message) } else { inspect };
+        Err(unfit) => return Step::Retire.with_message(unfit),
     };
-    let Some(recorded) = &input.spec().node else {
-        return match identity(input.machine, instance, report).and_then(|found| of_wanted_windows(input, found)) {
-            // The next VM would be no better, so it is the pool that replaces it, and slowly.
-            Err(unfit) if is_vm || input.unadopted_node.is_some() => Step::Wait.with_message(unfit),
-            Err(unfit) => Step::Retire.with_message(unfit),
-            Ok(found) => {
-                match clash(input, &found).or_else(|| unmet_requirement(input.host_requirements?, report, &found)) {
-                    Some(clash) => Step::Wait.with_message(clash),
-                    None => input.record(|spec| adopt(spec, found)).with_message(inspecting()),
-                }
-            }
-        };
-    };
-    match (clash(input, recorded), input.target) {
-        (Some(clash), _) => Step::Wait.with_message(clash),
-        (None, None) => waiting_for_pool(),
-        (None, Some(target)) if input.has_staged(target) && input.has_live_config() => match input.spec().is_spare {
-            true => input.begin(
-                Change::operation(target, Operation::Warm, power::warm_digest(input).as_ref()),
-                Reason::Staging.message("Warming the spare."),
-            ),
-            false => input.begin(Change::to(target), Reason::Joining.message("Starting the node.")),
-        },
-        (None, Some(target)) => input.call(Verb::Stage, staging(target)),
+    match clash(input, &identity).or_else(|| unmet_requirement(input.host_requirements?, report, &identity)) {
+        Some(obstacle) => Step::Wait.with_message(obstacle),
+        None => input.record(|spec| set_identity(spec, identity)).with_message(inspecting()),
+    }
+}
+
+fn stage_and_begin(input: &MachineInput, identity: &NodeIdentity) -> Decision {
+    if let Some(clash) = clash(input, identity) {
+        return Step::Wait.with_message(clash);
+    }
+    let Some(target) = input.target else { return waiting_for_pool() };
+    if !input.has_staged(target) || !input.has_live_config() {
+        input.call(Verb::Stage, staging(target))
+    } else if input.spec().is_spare {
+        let warm = Change::operation(target, Operation::Warm, power::warm_digest(input).as_ref());
+        input.begin(warm, Reason::Staging.message("Warming the spare."))
+    } else {
+        input.begin(Change::to(target), Reason::Joining.message("Starting the node."))
     }
 }
 
@@ -137,6 +159,6 @@ fn clash(input: &MachineInput, identity: &NodeIdentity) -> Option<StatusMessage>
         }
     }
     let is_foreign =
-        matches!(input.cluster, Cluster::Up { node_with_same_name: Some(found), .. } if !node::is(found, identity));
+        matches!(input.cluster, Cluster::Up { node_with_same_name: Some(node), .. } if !node::is(node, identity));
     is_foreign.then(|| taken(format!("The cluster already has a Node named {}", identity.name)))
 }

@@ -15,8 +15,9 @@ use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage};
 
 const BACKOFF: Backoff = Backoff { first: SignedDuration::from_secs(10), longest: SignedDuration::from_mins(5) };
-const FAIR_TRY: SignedDuration = SignedDuration::from_secs(30);
-/// The provider has its own pauses for that, which all machines share.
+/// How long calls must have failed before a first boot counts as failed.
+const MIN_TIME_TRIED: SignedDuration = SignedDuration::from_secs(30);
+/// Short, since the provider has its own backoff for throttling, which all machines share.
 const THROTTLED_DELAY: SignedDuration = SignedDuration::from_secs(3);
 
 /// The spec to record before a request to create is sent, unless it is recorded already.
@@ -32,42 +33,50 @@ pub fn provisioned(spec: &MachineSpec, id: String, now: Timestamp) -> MachineSpe
     MachineSpec { instance_id: Some(id), launch, ..spec.clone() }
 }
 
-/// The spec once the provider has said no. Only a spent attempt may be followed by one with a new key or place.
-/// `spec` is from before [`with_create_requested`], so it tells whether an earlier request is still in doubt.
+/// The spec once the provider has refused. Only a terminal failure is followed by an attempt with a new idempotency key,
+/// or in another subnet or zone. `spec` is from before [`with_create_requested`], so it tells whether an earlier request
+/// is still in doubt.
 pub fn refused(spec: &MachineSpec, why: &StatusMessage, is_terminal: bool, now: Timestamp) -> MachineSpec {
-    let after = |mut launch: Launch| {
-        let count = launch.refusal.map_or(0, |earlier| earlier.count) + u32::from(why.reason != Reason::Throttled);
-        launch.refusal =
-            Some(Refusal { reason: why.reason.to_string(), message: why.message.clone(), at: Time(now), count });
-        launch.attempt += u32::from(is_terminal);
-        if is_terminal && why.reason == Reason::InsufficientCapacity {
-            let failure_domains = &launch.template.failure_domains;
-            let next = failure_domains
-                .iter()
-                .skip_while(|failure_domain| **failure_domain != launch.failure_domain)
-                .nth(1)
-                .or(failure_domains.first());
-            launch.failure_domain = next.cloned().unwrap_or_default();
+    let mut spec = MachineSpec { instance_id: None, ..spec.clone() };
+    let Some(launch) = &mut spec.launch else { return spec };
+    let earlier = launch.refusal.as_ref().map_or(0, |earlier| earlier.count);
+    let count = if why.reason == Reason::Throttled { earlier } else { earlier + 1 };
+    launch.refusal =
+        Some(Refusal { reason: why.reason.to_string(), message: why.message.clone(), at: Time(now), count });
+    launch.launched = None;
+    launch.host_key = None;
+    // Auth failures precede the cloud's idempotency check, so an earlier request may still have made a VM.
+    launch.create_requested &= !is_terminal && AUTH_FAILURES.contains(&why.reason);
+    if is_terminal {
+        launch.attempt += 1;
+        if why.reason == Reason::InsufficientCapacity {
+            launch.failure_domain = next_failure_domain(launch);
         }
-        let create_requested = launch.create_requested && !is_terminal && AUTH_FAILURES.contains(&why.reason);
-        Launch { create_requested, launched: None, host_key: None, ..launch }
-    };
-    MachineSpec { instance_id: None, launch: spec.launch.clone().map(after), ..spec.clone() }
+    }
+    spec
+}
+
+fn next_failure_domain(launch: &Launch) -> String {
+    let all = &launch.template.failure_domains;
+    let following = all.iter().skip_while(|domain| **domain != launch.failure_domain).nth(1);
+    following.or(all.first()).cloned().unwrap_or_default()
 }
 
 pub fn edit(input: &MachineInput, change: impl FnOnce(&mut Launch)) -> Step {
     input.record(|spec| spec.launch.as_mut().map_or((), change))
 }
 
-/// It comes before all else, deletion too, since the old credentials may no longer work.
+/// Records the pool's current credentials. That comes before every other step, deletion too, since the old ones may no
+/// longer work.
 pub fn follow_credentials(input: &MachineInput) -> Option<Decision> {
-    let (launch, wanted) = (
-        input.spec().launch.as_ref()?,
-        input.pool.filter(|pool| pool.platform_descriptor().is_public_cloud)?.credentials_secret(),
-    );
-    let message = Reason::Provisioning.message("Taking the pool's new credentials.");
-    (launch.site.credentials_secret != wanted)
-        .then(|| edit(input, |launch| launch.site.credentials_secret = wanted).with_message(message))
+    let launch = input.spec().launch.as_ref()?;
+    let pool = input.pool?;
+    let wanted = pool.credentials_secret();
+    if !pool.platform_descriptor().is_public_cloud || launch.site.credentials_secret == wanted {
+        return None;
+    }
+    let step = edit(input, |launch| launch.site.credentials_secret = wanted);
+    Some(step.with_message(Reason::Provisioning.message("Taking the pool's new credentials.")))
 }
 
 /// Where capacity has run out, each round tries every subnet or zone, and only the rounds have a delay between them.
@@ -106,7 +115,7 @@ pub fn termination_reason(input: &MachineInput) -> Option<StatusMessage> {
     }
 }
 
-/// A VM that ends before it has an identity is a failed attempt, so it is followed by a pause and not at once by another.
+/// A VM that is terminated before it has an identity is a failed attempt, so the next attempt waits for its backoff.
 pub fn handle_terminated(input: &MachineInput, why: StatusMessage) -> Decision {
     match input.spec().node {
         Some(_) => Step::Retire,
@@ -115,7 +124,7 @@ pub fn handle_terminated(input: &MachineInput, why: StatusMessage) -> Decision {
     .with_message(why)
 }
 
-/// What is to be recorded of a running VM, and the host key before all.
+/// Records what is new about a running VM: first its host key, then its addresses.
 pub fn observe(input: &MachineInput, instance: &Instance) -> Option<Decision> {
     let spec = input.spec();
     if spec.launch.as_ref()?.host_key.is_none() {
@@ -133,7 +142,8 @@ pub fn observe(input: &MachineInput, instance: &Instance) -> Option<Decision> {
         .then(|| input.record(update).with_message(Reason::Inspecting.message("Recording the VM's new addresses.")))
 }
 
-/// sshd may answer before the script has installed the key, so until the timeout neither failure means anything.
+/// The message of a VM that has not answered yet. sshd may answer before the script has installed the key, so until the
+/// timeout neither silence nor a refused login is a failure.
 pub fn booting(input: &MachineInput) -> StatusMessage {
     let error = input.last_call.error();
     let is_expected =
@@ -145,8 +155,9 @@ pub fn booting(input: &MachineInput) -> StatusMessage {
     let launched = input.spec().launch.as_ref().and_then(|launch| launch.launched.as_ref());
     let limit = input.pool.map(|pool| pool.join_timeout());
     // After a restart of the controller the timeout may have passed with no try at all.
-    let awaits_key = input.instance.is_some_and(|found| found.publishes_host_key && found.login.host_key.is_none());
-    let was_tried = awaits_key || input.has_failed_for(FAIR_TRY);
+    let awaits_key =
+        input.instance.is_some_and(|instance| instance.publishes_host_key && instance.login.host_key.is_none());
+    let was_tried = awaits_key || input.has_failed_for(MIN_TIME_TRIED);
     match limit.zip(launched).filter(|(limit, launched)| was_tried && input.has_passed(*limit, launched.0)) {
         Some((limit, _)) => Reason::FirstBootFailed.message(format!(
             "SSH did not come up within the joinTimeout of {limit:#}, so the machine will be replaced. Check that the \

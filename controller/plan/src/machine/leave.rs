@@ -21,15 +21,15 @@ pub fn next(input: &MachineInput) -> Decision {
         return Step::Wait.with_message(why.clone());
     }
     // The pods of a VM that has ended are dead, whatever their budgets say.
-    let emptying = || drain::next(input).or_else(|| await_volumes(input));
-    if let Some(decision) = launch::termination_reason(input).is_none().then(emptying).flatten() {
+    let is_terminated = launch::termination_reason(input).is_some();
+    if !is_terminated && let Some(decision) = drain::next(input).or_else(|| await_volumes(input)) {
         return decision;
     }
     if let Some(why) = input.lookup_failure {
         return Step::Wait.with_message(why.clone());
     }
 
-    // A VM goes with its disk, but not out of its domain.
+    // Deleting a VM wipes it, so it is cleaned only if it must leave a domain or run a script.
     let has_removal_hooks = match &spec.running {
         Some(running) => {
             running.has_removal_hooks || spec.change.as_ref().is_some_and(|change| change.to.has_removal_hooks)
@@ -37,15 +37,14 @@ pub fn next(input: &MachineInput) -> Decision {
         None => input.pool.and_then(|pool| pool.node.as_ref()).is_some_and(Node::has_removal_hooks),
     };
     let is_out_of_reach = input.instance.is_none_or(|instance| instance.login.host_key.is_none());
-    let is_disposable =
-        spec.launch.is_some() && (!has_removal_hooks || is_out_of_reach || launch::termination_reason(input).is_some());
+    let is_disposable = spec.launch.is_some() && (!has_removal_hooks || is_out_of_reach || is_terminated);
     let is_clean = is_disposable || input.last_call.has_removed(&input.machine.owner());
     let deleted = input.machine.metadata.deletion_timestamp.as_ref();
     let may_be_booting = spec.launch.is_some()
         && spec.is_spare
         && !is_clean
         && deleted.is_some_and(|deleted| !input.has_passed(CLEANING_LIMIT, deleted.0));
-    if let Some(decision) = power::wake(input).filter(|_| may_be_booting) {
+    if may_be_booting && let Some(decision) = power::wake(input) {
         return decision;
     }
     // An existing host that the machine no longer holds is cleaned by its own controller.
@@ -73,13 +72,13 @@ pub fn next(input: &MachineInput) -> Decision {
 /// a join, so the cluster is asked.
 fn without_identity(input: &MachineInput) -> Decision {
     let spec = input.spec();
-    if let Some(found) = input.unadopted_node {
-        let mut adopted = match found.instance_id.clone().filter(|_| spec.instance_id.is_none()) {
+    if let Some(unadopted) = input.unadopted_node {
+        let mut adopted = match unadopted.instance_id.clone().filter(|_| spec.instance_id.is_none()) {
             Some(id) => launch::provisioned(spec, id, input.now),
             None => spec.clone(),
         };
-        adopted.node = Some(found.node.clone());
-        let purpose = format!("Taking back the Node {}, to drain it.", found.node.name);
+        adopted.node = Some(unadopted.node.clone());
+        let purpose = format!("Taking back the Node {}, to drain it.", unadopted.node.name);
         return Step::Record(Box::new(adopted)).with_message(Reason::Draining.message(purpose));
     }
     let may_have_instance = spec.instance_id.is_some() || spec.launch.as_ref().is_some_and(Launch::was_requested);
@@ -91,7 +90,7 @@ fn without_identity(input: &MachineInput) -> Decision {
 
 fn await_volumes(input: &MachineInput) -> Option<Decision> {
     // A dead node's pods never end, so its volumes detach only once the Node is deleted.
-    let alive = input.node().filter(|found| node::readiness(found).is_some_and(|ready| ready.status != "Unknown"))?;
+    let alive = input.node().filter(|node| node::readiness(node).is_some_and(|ready| ready.status != "Unknown"))?;
     let volume = alive.status.as_ref()?.volumes_attached.as_ref()?.first()?;
     let drained = input.spec().drain.as_ref()?.ended.as_ref()?;
     let limit = input.pool.and_then(|pool| pool.node_volume_detach_timeout.as_ref()?.limit());

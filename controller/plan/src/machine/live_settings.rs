@@ -5,6 +5,7 @@ use super::launch;
 use super::step::{Decision, Step};
 use winpool_model::facts::Verb;
 
+/// Replaces `decision` with a step that updates the key or the tags, if it is to rest.
 pub fn if_idle(input: &MachineInput, decision: Decision) -> Decision {
     let idle =
         input.spec().launch.as_ref().zip(input.wanted).filter(|_| decision.step == Step::Rest && !input.is_paused);
@@ -23,7 +24,8 @@ pub fn if_idle(input: &MachineInput, decision: Decision) -> Decision {
 
 /// The key in use stays until the machine has recorded the new one, and has been let in with it.
 pub fn keys_to_authorize(input: &MachineInput) -> Option<Vec<String>> {
-    let (has, wanted) = (input.spec().launch.as_ref()?, input.wanted?);
+    let has = input.spec().launch.as_ref()?;
+    let wanted = input.wanted?;
     let mut keys = vec![wanted.public_key.clone()];
     if has.key_secret != wanted.key_secret {
         keys.extend(input.report()?.keys.iter().filter(|key| **key != wanted.public_key).cloned());

@@ -30,7 +30,7 @@ pub use step::{Decision, PodRef, Step};
 use crate::node::{self, LabelSync};
 use winpool_api::pool::PoolSpec;
 use winpool_model::Reason;
-use winpool_model::facts::Verb;
+use winpool_model::facts::{Instance, Verb};
 
 pub fn next(input: &MachineInput) -> Decision {
     let decision = decide(input);
@@ -96,21 +96,31 @@ fn decide(input: &MachineInput) -> Decision {
             Step::Wait.with_message(Reason::ClusterNotFound.message("The cluster is gone. Delete this machine."))
         }
         Cluster::Unknown(why) => Step::Wait.with_message(why.clone()),
-        Cluster::Up { .. } => mark(input, pool).unwrap_or_else(|| match (&spec.change, &spec.running) {
-            (Some(change), _) => change::next(input, pool, change),
-            (None, _) if instance.is_in_maintenance => drain::next(input).unwrap_or_else(|| {
-                Step::Rest
-                    .with_message(Reason::Maintenance.message(format!("{id} is in maintenance. Unset that to go on.")))
-            }),
-            (None, Some(running)) => live_settings::if_idle(input, serve::next(input, pool, running)),
-            (None, None) => join::next(input, instance),
-        }),
+        Cluster::Up { .. } => in_cluster(input, pool, instance, id),
     }
 }
 
-fn mark(input: &MachineInput, pool: &PoolSpec) -> Option<Decision> {
-    let found = input.node().filter(|found| !input.is_paused || node::awaits_last_check(found))?;
-    let step = match node::sync_labels(found, input.spec(), pool)? {
+/// For a machine whose instance `id` runs, and whose cluster answers.
+fn in_cluster(input: &MachineInput, pool: &PoolSpec, instance: &Instance, id: &str) -> Decision {
+    if let Some(decision) = sync_labels(input, pool) {
+        return decision;
+    }
+    if let Some(change) = &input.spec().change {
+        return change::next(input, pool, change);
+    }
+    if instance.is_in_maintenance {
+        let message = Reason::Maintenance.message(format!("{id} is in maintenance. Unset that to go on."));
+        return drain::next(input).unwrap_or(Step::Rest.with_message(message));
+    }
+    match &input.spec().running {
+        Some(running) => live_settings::if_idle(input, serve::next(input, pool, running)),
+        None => join::next(input, instance),
+    }
+}
+
+fn sync_labels(input: &MachineInput, pool: &PoolSpec) -> Option<Decision> {
+    let node = input.node().filter(|node| !input.is_paused || node::awaits_last_check(node))?;
+    let step = match node::sync_labels(node, input.spec(), pool)? {
         LabelSync::Record(managed) => input.record(|spec| spec.managed = managed),
         LabelSync::Patch(patch) => Step::PatchNode(patch),
     };

@@ -10,42 +10,42 @@ use winpool_api::machine::{MachineSpec, PowerState, Repair, RepairStep};
 use winpool_model::facts::{Instance, PowerChange, PowerSwitch, Verb};
 use winpool_model::{Reason, StatusMessage};
 
-/// Longer than a reboot.
+/// A running spare that is silent for this long, which is longer than a reboot, is replaced.
 const SPARE_SILENCE: SignedDuration = SignedDuration::from_mins(10);
 
-/// What a spare should be warmed with. `None` while the pool cannot say.
+/// Digest of what a spare should be warmed with. `None` while the pool cannot say.
 pub fn warm_digest(input: &MachineInput) -> Option<String> {
     Some(crate::template::digest(json!([input.target?.revision, input.host_requirements?.warm])))
 }
 
-fn cycle(input: &MachineInput, instance: &Instance) -> Decision {
+fn power_cycle(input: &MachineInput, instance: &Instance) -> Step {
     let done = |step| {
-        move |spec: &mut MachineSpec| {
-            (spec.repair, spec.power_state) = (Some(Repair { step, at: Time(input.now), is_pending: false }), None)
-        }
+        input.edited(|spec| {
+            spec.repair = Some(Repair { step, at: Time(input.now), is_pending: false });
+            spec.power_state = None;
+        })
     };
-    let has_recovered = input.node().is_some_and(node::is_ready);
-    match (instance.switch, input.spec().power_state) {
+    let is_stopped = input.spec().power_state.is_some();
+    let has_recovered = !is_stopped && input.node().is_some_and(node::is_ready);
+    match instance.switch {
         // A stop may be under way.
-        (PowerSwitch::OnAndOff, None) if has_recovered => {
-            Step::Power(PowerChange::On, input.edited(|spec| spec.repair = None))
-        }
-        (_, None) if has_recovered => input.record(|spec| spec.repair = None),
-        (PowerSwitch::None, _) => input.record(done(RepairStep::NoPowerCycle)),
-        (PowerSwitch::CycleOnly, _) => Step::Power(PowerChange::Cycle, input.edited(done(RepairStep::PowerCycle))),
-        (PowerSwitch::OnAndOff, None) => {
+        PowerSwitch::OnAndOff if has_recovered => Step::Power(PowerChange::On, input.edited(|spec| spec.repair = None)),
+        _ if has_recovered => input.record(|spec| spec.repair = None),
+        PowerSwitch::None => Step::Record(done(RepairStep::NoPowerCycle)),
+        PowerSwitch::CycleOnly => Step::Power(PowerChange::Cycle, done(RepairStep::PowerCycle)),
+        PowerSwitch::OnAndOff if is_stopped => Step::Power(PowerChange::On, done(RepairStep::PowerCycle)),
+        PowerSwitch::OnAndOff => {
             Step::Power(PowerChange::Off, input.edited(|spec| spec.power_state = Some(PowerState::Stopped)))
         }
-        (PowerSwitch::OnAndOff, Some(_)) => Step::Power(PowerChange::On, input.edited(done(RepairStep::PowerCycle))),
     }
-    .with_message(Reason::Repairing.message("Power-cycling it, since its node is dead."))
 }
 
 /// `None` for a machine that runs and has something else to do.
 pub fn next(input: &MachineInput, instance: &Instance) -> Option<Decision> {
     let spec = input.spec();
     if spec.repair.as_ref().is_some_and(|repair| repair.is_pending) {
-        return Some(cycle(input, instance));
+        let message = Reason::Repairing.message("Power-cycling it, since its node is dead.");
+        return Some(power_cycle(input, instance).with_message(message));
     }
     let is_warm = spec.is_spare
         && spec.warmed.is_some()
@@ -61,7 +61,7 @@ pub fn next(input: &MachineInput, instance: &Instance) -> Option<Decision> {
     }
 }
 
-/// `None` for one that runs. A stop finishes first, or the start could overtake it.
+/// Starts a stopped machine, and is `None` for one that runs. A stop finishes first, or the start could overtake it.
 pub fn wake(input: &MachineInput) -> Option<Decision> {
     // The time that it may take to answer starts anew.
     let started = |spec: &mut MachineSpec| {

@@ -21,13 +21,18 @@ pub fn find(input: &MachineInput) -> Option<Decision> {
     })
 }
 
-/// A switch under way finds out by itself how it ended.
+/// Updates the spec from what the Node and the host show. A switch under way finds out by itself how it ended.
 pub fn catch_up(input: &MachineInput) -> Option<Decision> {
-    let (spec, message) = (input.spec(), Reason::Inspecting.message("Catching up with the node."));
-    if spec.is_spare && input.node().is_some_and(|found| !node::awaits_last_check(found)) {
+    let spec = input.spec();
+    let message = Reason::Inspecting.message("Catching up with the node.");
+    if spec.is_spare && input.node().is_some_and(|node| !node::awaits_last_check(node)) {
         return Some(
             input
-                .record(|spec| (spec.is_spare, spec.power_state, spec.change) = (false, None, None))
+                .record(|spec| {
+                    spec.is_spare = false;
+                    spec.power_state = None;
+                    spec.change = None;
+                })
                 .with_message(message),
         );
     }
@@ -42,5 +47,12 @@ pub fn catch_up(input: &MachineInput) -> Option<Decision> {
         );
     }
     let committed = input.install()?.committed.as_ref().filter(|committed| !input.machine.runs(&committed.revision))?;
-    Some(input.record(|spec| (spec.running, spec.change) = (Some(committed.clone()), None)).with_message(message))
+    Some(
+        input
+            .record(|spec| {
+                spec.running = Some(committed.clone());
+                spec.change = None;
+            })
+            .with_message(message),
+    )
 }

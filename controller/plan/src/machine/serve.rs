@@ -21,9 +21,9 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, running: &Build) -> Decision 
             || (!install.unpulled.is_empty() && install.pull_failure.is_none())
             || input.scan() == Some(None)
     };
-    let is_ailing = input.node().is_some_and(|found| !node::is_ready(found));
+    let is_not_ready = input.node().is_some_and(|node| !node::is_ready(node));
     let is_watched =
-        is_ailing || spec.drain.is_some() || lost_address.is_some() || input.install().is_some_and(is_at_work);
+        is_not_ready || spec.drain.is_some() || lost_address.is_some() || input.install().is_some_and(is_at_work);
     // A host that does not answer must not keep a node that works cordoned.
     let is_awaited = input.report().is_some() || input.last_call.error().is_none();
     if is_awaited && !input.has_report_within(if is_watched { FRESH } else { input.last_call.poll_interval() }) {
@@ -69,7 +69,7 @@ pub fn next(input: &MachineInput, pool: &PoolSpec, running: &Build) -> Decision 
     } else if input.has_staged(target) {
         Step::Rest.with_message(
             Reason::WaitingForDisruptionBudget
-                .message(format!("Version {} is staged, and awaits its turn.", target.version)),
+                .message(format!("Version {} is staged, and waits for the disruption budget.", target.version)),
         )
     } else {
         input.call(Verb::Stage, staging(target))
@@ -90,7 +90,8 @@ fn register_again(input: &MachineInput, running: &Build) -> Decision {
 }
 
 fn lost_address(input: &MachineInput) -> Option<StatusMessage> {
-    let (address, report) = (&input.spec().node.as_ref()?.address, input.report()?);
+    let address = &input.spec().node.as_ref()?.address;
+    let report = input.report()?;
     report.addresses.iter().all(|own| own.to_string() != *address).then(|| {
         Reason::AddressChanged.message(format!(
             "The host no longer has its Node's address {address}. Give it back, or delete this machine to join anew."

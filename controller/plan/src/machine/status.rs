@@ -17,13 +17,14 @@ const BRIEF_OUTAGE: SignedDuration = SignedDuration::from_mins(1);
 
 /// `message` is what the machine is doing, or waiting for.
 pub fn status(input: &MachineInput, message: &StatusMessage) -> MachineStatus {
-    let (machine, spec) = (input.machine, input.spec());
+    let machine = input.machine;
+    let spec = input.spec();
     let is_joined = spec.running.is_some();
     let is_busy = spec.change.is_some() || spec.drain.is_some() || machine.is_deleting();
     let is_switching = spec.change.as_ref().is_some_and(|change| change.switch.is_some());
     let not_ready = match (input.cluster, input.node()) {
-        (Cluster::Up { .. }, Some(found)) if is_joined && !is_busy => (!node::is_ready(found)).then(|| {
-            let why = node::readiness(found).and_then(|ready| ready.message.as_deref()).unwrap_or_default();
+        (Cluster::Up { .. }, Some(node)) if is_joined && !is_busy => (!node::is_ready(node)).then(|| {
+            let why = node::readiness(node).and_then(|ready| ready.message.as_deref()).unwrap_or_default();
             Reason::NodeNotReady
                 .message(format!("The Node is not Ready. Check the host, or delete this machine. {why}"))
         }),
@@ -63,16 +64,16 @@ pub fn status(input: &MachineInput, message: &StatusMessage) -> MachineStatus {
     }
     input.last_call.set_reachable(&mut conditions);
     // A node can serve while its host is out of winpool's reach, and that too needs a person.
-    let is_passing = (message.reason == Reason::HostUnreachable && !input.last_call.is_silent(input.now))
-        || condition::find(&conditions.list, "Provisioned").is_some_and(|found| {
-            found.status == "Unknown" && !input.has_passed(BRIEF_OUTAGE, found.last_transition_time.0)
+    let is_transient = (message.reason == Reason::HostUnreachable && !input.last_call.is_silent(input.now))
+        || condition::find(&conditions.list, "Provisioned").is_some_and(|condition| {
+            condition.status == "Unknown" && !input.has_passed(BRIEF_OUTAGE, condition.last_transition_time.0)
         });
-    let needs_a_person = message.reason.needs_attention() && message.reason != Reason::RolloutFailed && !is_passing;
+    let needs_attention = message.reason.needs_attention() && message.reason != Reason::RolloutFailed && !is_transient;
     let is_unknown = matches!(input.cluster, Cluster::Unknown(_)) && is_joined && !is_busy;
     if is_unknown {
         conditions.set("Ready", None, message);
     } else {
-        conditions.set_unless("Ready", needs_a_person.then_some(message).or(not_ready.as_ref()));
+        conditions.set_unless("Ready", needs_attention.then_some(message).or(not_ready.as_ref()));
     }
     match input.instance {
         Some(instance) if instance.is_in_maintenance => {
@@ -83,17 +84,26 @@ pub fn status(input: &MachineInput, message: &StatusMessage) -> MachineStatus {
     }
     let was_ready = machine.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Ready"));
 
-    let phase = match () {
-        () if machine.is_deleting() => "Deleting",
-        () if spec.instance_id.is_none() => "Pending",
-        () if spec.launch.is_some() && spec.node.is_none() => "Booting",
-        () if spec.is_spare => "Spare",
-        () if !is_joined => "Joining",
-        () if input.instance.is_some_and(|found| found.is_in_maintenance) => "Maintenance",
-        () if is_busy => "Upgrading",
-        () if is_unknown && was_ready => "Ready",
-        () if not_ready.is_some() => "NotReady",
-        () => "Ready",
+    let phase = if machine.is_deleting() {
+        "Deleting"
+    } else if spec.instance_id.is_none() {
+        "Pending"
+    } else if spec.launch.is_some() && spec.node.is_none() {
+        "Booting"
+    } else if spec.is_spare {
+        "Spare"
+    } else if !is_joined {
+        "Joining"
+    } else if input.instance.is_some_and(|instance| instance.is_in_maintenance) {
+        "Maintenance"
+    } else if is_busy {
+        "Upgrading"
+    } else if is_unknown && was_ready {
+        "Ready"
+    } else if not_ready.is_some() {
+        "NotReady"
+    } else {
+        "Ready"
     };
     MachineStatus {
         phase: Some(phase.into()),

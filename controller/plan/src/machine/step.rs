@@ -71,12 +71,12 @@ impl MachineInput<'_> {
         Step::Record(self.edited(edit))
     }
 
-    /// The last call's error says more than what this one is for.
+    /// Calls the host. If the last call failed, its error is shown rather than `purpose`.
     pub(super) fn call(&self, verb: Verb, purpose: StatusMessage) -> Decision {
         Step::Call(verb).with_message(self.last_call.error().cloned().unwrap_or(purpose))
     }
 
-    /// Begins a change that takes nothing out of service, and so needs no turn from the pool.
+    /// Begins a change that takes nothing out of service, and so needs no slot of the pool's disruption budget.
     pub(super) fn begin(&self, change: Change, message: StatusMessage) -> Decision {
         let failure = self.spec().failure.as_ref().filter(|failure| failure.is_of(&change.to.revision, self.retry));
         let delay = |failures| JOIN_BACKOFF.delay(failures, &self.spec().nonce);

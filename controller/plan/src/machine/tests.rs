@@ -16,7 +16,7 @@ use winpool_api::machine::{Build, Change, MachineSpec};
 use winpool_model::StatusMessage;
 use winpool_model::facts::Login;
 use winpool_model::facts::{Cause, TrialEnd};
-use winpool_model::facts::{HostReport, HostRequirements, Install, Instance, PowerChange};
+use winpool_model::facts::{HostReport, HostRequirements, Install, PowerChange};
 
 fn ended(cause: Cause) -> Option<TrialEnd> {
     Some(TrialEnd { cause, message: "It broke.".into() })
@@ -157,7 +157,7 @@ impl World {
 }
 
 #[test]
-fn files_are_staged_while_the_node_serves_and_it_waits_for_its_turn() {
+fn files_are_staged_while_the_node_serves_and_it_waits_for_the_budget() {
     let mut world = World::serving();
     assert_eq!(world.run().message.reason, Reason::WaitingForDisruptionBudget);
     world.install().staged = None;
@@ -220,7 +220,7 @@ fn a_cordon_that_was_there_before_stays() {
 }
 
 #[test]
-fn a_failure_is_recorded_before_the_turn_is_given_up() {
+fn a_failure_is_recorded_before_its_slot_of_the_budget_is_freed() {
     let mut world = World::on_trial();
     let install = world.install();
     (install.trial, install.failure, install.settled) = (None, ended(Cause::Failed), false);
@@ -269,7 +269,7 @@ fn an_unreachable_host_lets_its_machine_go_with_leftovers() {
 }
 
 #[test]
-fn a_namesake_is_never_joined_over_or_deleted() {
+fn a_node_with_the_same_name_is_never_joined_over_or_deleted() {
     let foreign = || Some(parse(json!({"metadata": {"name": "a"}})));
     assert_eq!(World { node: foreign(), ..World::claimed() }.run().message.reason, Reason::NameTaken);
 

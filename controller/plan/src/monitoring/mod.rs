@@ -37,10 +37,9 @@ pub fn is_wanted(settings: &Monitoring, pools: &[&WindowsNodePool], has_machines
 /// The address is the recorded one, since a node can edit its Node's.
 pub fn targets(replicas: &[Replica]) -> Targets {
     let mut targets = Targets::new();
-    for Replica { machine, node: found } in replicas.iter().filter(|replica| !replica.machine.is_deleting()) {
+    for Replica { machine, node } in replicas.iter().filter(|replica| !replica.machine.is_deleting()) {
         let port = machine.spec.running.as_ref().and_then(|running| running.exporter_port);
-        let identity =
-            machine.spec.node.as_ref().filter(|identity| found.is_some_and(|found| node::is(found, identity)));
+        let identity = machine.spec.node.as_ref().filter(|identity| node.is_some_and(|node| node::is(node, identity)));
         if let Some((port, identity)) = port.zip(identity) {
             targets.entry(port).or_default().insert(identity.name.clone(), identity.address.clone());
         }
@@ -61,7 +60,8 @@ fn object(api_version: &str, kind: &str, name: &str, mut labels: Value, mut fiel
 
 /// In the order in which they are to be applied. The last two need the Prometheus Operator.
 pub fn objects(targets: &Targets, access: &NodeAccess, settings: &Monitoring) -> Vec<Value> {
-    let (own, selected) = (json!({"app.kubernetes.io/name": JOB}), json!(settings.labels.clone().unwrap_or_default()));
+    let own = json!({"app.kubernetes.io/name": JOB});
+    let selected = json!(settings.labels.clone().unwrap_or_default());
     let port = json!({"name": PORT_NAME, "port": DEFAULT_EXPORTER_PORT});
     // One of these signs the kubelets' serving certificates: HyperShift's signer, or else the cluster's CA.
     let authorities = format!("{}\n{}\n", access.kubelet_client_ca.trim(), access.api_ca.trim());
@@ -80,7 +80,8 @@ pub fn objects(targets: &Targets, access: &NodeAccess, settings: &Monitoring) ->
 }
 
 fn rights() -> [Value; 2] {
-    let (group, verbs) = ("rbac.authorization.k8s.io", ["get", "list", "watch"]);
+    let group = "rbac.authorization.k8s.io";
+    let verbs = ["get", "list", "watch"];
     let rules = json!([
         {"apiGroups": [""], "resources": ["services", "endpoints", "pods"], "verbs": verbs},
         {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": verbs},
@@ -135,14 +136,14 @@ fn monitor(service_labels: Value) -> Value {
 }
 
 /// Whether an object has all that is wanted of it. Defaults, and other people's labels, do not count against it.
-pub fn has_all(found: &Value, wanted: &Value) -> bool {
+pub fn has_all(actual: &Value, wanted: &Value) -> bool {
     match wanted {
-        Value::Object(fields) => fields.iter().all(|(name, field)| has_all(&found[name], field)),
+        Value::Object(fields) => fields.iter().all(|(name, field)| has_all(&actual[name], field)),
         Value::Array(items) => {
-            let present = found.as_array().map_or(&[][..], Vec::as_slice);
-            present.len() == items.len() && present.iter().zip(items).all(|(found, item)| has_all(found, item))
+            let present = actual.as_array().map_or(&[][..], Vec::as_slice);
+            present.len() == items.len() && present.iter().zip(items).all(|(actual, item)| has_all(actual, item))
         }
-        _ => found == wanted,
+        _ => actual == wanted,
     }
 }
 

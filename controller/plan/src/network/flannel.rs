@@ -13,8 +13,8 @@ fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
     last.map_or(&Value::Null, |(_, value)| value)
 }
 
-pub fn check(found: &NetworkObjects) -> Result<PodNetwork, StatusMessage> {
-    let config: Value = found.flannel.as_ref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+pub fn check(objects: &NetworkObjects) -> Result<PodNetwork, StatusMessage> {
+    let config: Value = objects.flannel.as_ref().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     let missing = "Flannel's net-conf.json, with an IPv4 Network, is not in the ConfigMap kube-flannel/kube-flannel-cfg. Put it there.";
     let pod_network = field(&config, "Network").as_str().and_then(|network| network.parse().ok());
     let pod_network = pod_network.ok_or_else(|| Reason::NetworkNotPrepared.message(missing))?;

@@ -19,32 +19,32 @@ use winpool_model::{Reason, StatusMessage};
 pub fn plan(
     hosted: &HostedCluster,
     settings: Option<&Network>,
-    found: &NetworkObjects,
+    objects: &NetworkObjects,
     windows: Option<WindowsVersion>,
 ) -> Result<Plan, StatusMessage> {
-    let kind = settings.and_then(|settings| settings.kind).or_else(|| detect(hosted, found)).ok_or_else(|| {
+    let kind = settings.and_then(|settings| settings.kind).or_else(|| detect(hosted, objects)).ok_or_else(|| {
         Reason::UnsupportedNetwork.message(
             "The cluster has neither OVN-Kubernetes, Calico nor Flannel. Install one, or set network.type to Other in a \
              WindowsCluster and bring DaemonSets for Windows.",
         )
     })?;
     match kind {
-        NetworkKind::OVNHybridOverlay => return overlay::plan(hosted, settings, found, windows),
-        NetworkKind::CalicoVXLAN => calico::check(found, Mode::Vxlan),
-        NetworkKind::CalicoBGP => calico::check(found, Mode::Bgp),
-        NetworkKind::Flannel => flannel::check(found),
+        NetworkKind::OVNHybridOverlay => return overlay::plan(hosted, settings, objects, windows),
+        NetworkKind::CalicoVXLAN => calico::check(objects, Mode::Vxlan),
+        NetworkKind::CalicoBGP => calico::check(objects, Mode::Bgp),
+        NetworkKind::Flannel => flannel::check(objects),
         NetworkKind::Other => Ok(PodNetwork::Other),
     }
     .map(Plan::Use)
 }
 
-fn detect(hosted: &HostedCluster, found: &NetworkObjects) -> Option<NetworkKind> {
+fn detect(hosted: &HostedCluster, objects: &NetworkObjects) -> Option<NetworkKind> {
     let is_ovn = hosted.spec.networking.network_type.as_deref().is_none_or(|kind| kind == "OVNKubernetes");
-    match calico::detect(found) {
-        _ if is_ovn || !found.overlay.hybrid_cluster_network.is_empty() => Some(NetworkKind::OVNHybridOverlay),
+    match calico::detect(objects) {
+        _ if is_ovn || !objects.overlay.hybrid_cluster_network.is_empty() => Some(NetworkKind::OVNHybridOverlay),
         Some(Mode::Bgp) => Some(NetworkKind::CalicoBGP),
         Some(Mode::Vxlan) => Some(NetworkKind::CalicoVXLAN),
-        None => found.flannel.as_ref().map(|_| NetworkKind::Flannel),
+        None => objects.flannel.as_ref().map(|_| NetworkKind::Flannel),
     }
 }
 
@@ -55,9 +55,9 @@ mod tests {
     use serde_json::Value;
     use serde_json::json;
 
-    fn planned(found: NetworkObjects) -> Result<Plan, String> {
-        plan(&parse(json!({"spec": {"networking": {"networkType": "Other"}}})), None, &found, None)
-            .map_err(|message| message.message)
+    fn planned(objects: NetworkObjects) -> Result<Plan, String> {
+        plan(&parse(json!({"spec": {"networking": {"networkType": "Other"}}})), None, &objects, None)
+            .map_err(|why| why.message)
     }
 
     fn with_pool(mut pool: Value) -> NetworkObjects {
@@ -77,7 +77,7 @@ mod tests {
     fn calicos_pools_tell_its_kind_and_what_windows_cannot_do_is_named() {
         assert_eq!(planned(with_pool(json!({"vxlanMode": "Always"}))), Ok(Plan::Use(PodNetwork::CalicoVxlan)));
         assert_eq!(planned(with_pool(json!({}))), Ok(Plan::Use(PodNetwork::CalicoBgp)));
-        for (found, remedy) in [
+        for (objects, remedy) in [
             (with_pool(json!({"ipipMode": "Always"})), "no IP-in-IP"),
             (with_pool(json!({"vxlanMode": "CrossSubnet"})), "vxlanMode to Always"),
             (NetworkObjects { calico_ipam: Value::Null, ..with_pool(json!({})) }, "strictAffinity"),
@@ -87,7 +87,7 @@ mod tests {
             ),
             (NetworkObjects::default(), "network.type to Other"),
         ] {
-            assert!(planned(found).unwrap_err().contains(remedy), "{remedy}");
+            assert!(planned(objects).unwrap_err().contains(remedy), "{remedy}");
         }
     }
 
@@ -115,7 +115,7 @@ mod tests {
     #[test]
     fn under_the_operator_calicos_kind_is_the_installations_and_the_pools_must_agree() {
         let bgp = |value| json!({"calicoNetwork": {"bgp": value}});
-        for (found, network) in [
+        for (objects, network) in [
             (with_operator("Never", json!({})), PodNetwork::CalicoBgp),
             (with_operator("Always", bgp("Disabled")), PodNetwork::CalicoVxlan),
             (with_operator("Always", json!({"kubernetesProvider": "EKS"})), PodNetwork::CalicoVxlan),
@@ -124,17 +124,17 @@ mod tests {
                 PodNetwork::CalicoVxlan,
             ),
         ] {
-            assert_eq!(planned(found), Ok(Plan::Use(network)));
+            assert_eq!(planned(objects), Ok(Plan::Use(network)));
         }
         let host_local = json!({"calicoNetwork": {"bgp": "Disabled"}, "cni": {"ipam": {"type": "HostLocal"}}});
-        for (found, remedy) in [
+        for (objects, remedy) in [
             (with_operator("Always", json!({})), "Never in every IPPool, or calicoNetwork.bgp to Disabled"),
             (with_operator("Always", bgp("Enabled")), "calicoNetwork.bgp to Disabled"),
             (with_operator("Never", bgp("Disabled")), "Always in every IPPool, or calicoNetwork.bgp to Enabled"),
             (with_operator("Always", host_local), "cni.ipam.type to Calico"),
             (with_operator("Never", json!({"cni": {"type": "AzureVNET"}})), "cni.type to Calico"),
         ] {
-            assert!(planned(found).unwrap_err().contains(remedy), "{remedy}");
+            assert!(planned(objects).unwrap_err().contains(remedy), "{remedy}");
         }
         let (hosted, named) = (HostedCluster::default(), parse(json!({"type": "CalicoVXLAN"})));
         let refusal = plan(&hosted, Some(&named), &with_operator("Always", json!({})), None).unwrap_err();

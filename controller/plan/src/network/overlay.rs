@@ -19,10 +19,10 @@ const OVN_INTERNAL: [(&[&str], &str); 3] = [
 pub fn plan(
     hosted: &HostedCluster,
     settings: Option<&Network>,
-    found: &NetworkObjects,
+    objects: &NetworkObjects,
     windows: Option<WindowsVersion>,
 ) -> Result<Plan, StatusMessage> {
-    let overlay = &found.overlay;
+    let overlay = &objects.overlay;
     if let Some(enabled) = overlay.hybrid_cluster_network.first() {
         check_overlap(
             hosted,
@@ -35,7 +35,7 @@ pub fn plan(
         }));
     }
     match settings.and_then(|settings| settings.hybrid_overlay.as_ref()) {
-        Some(consent) => enable(hosted, &found.operator, consent, windows).map(Plan::Enable),
+        Some(consent) => enable(hosted, &objects.operator, consent, windows).map(Plan::Enable),
         None => Err(Reason::OverlayNotEnabled.message(format!(
             "OVN's hybrid overlay is not enabled. To enable it, which restarts OVN on every node and cannot be undone, \
              create a WindowsCluster named {} with an unused network in spec.network.hybridOverlay.cidr.",
@@ -45,9 +45,9 @@ pub fn plan(
 }
 
 /// What the cluster will show after the patch of a [`Plan::Enable`].
-pub fn once_enabled(found: &NetworkObjects, patch: &Value) -> NetworkObjects {
+pub fn once_enabled(objects: &NetworkObjects, patch: &Value) -> NetworkObjects {
     let config = &patch["spec"]["defaultNetwork"]["ovnKubernetesConfig"]["hybridOverlayConfig"];
-    NetworkObjects { overlay: serde_json::from_value(config.clone()).unwrap_or_default(), ..found.clone() }
+    NetworkObjects { overlay: serde_json::from_value(config.clone()).unwrap_or_default(), ..objects.clone() }
 }
 
 /// An external cluster's pod network is known only from there.
@@ -133,11 +133,11 @@ mod tests {
         let ovn = json!({"ipv4": {"internalTransitSwitchSubnet": "100.99.0.0/16"}});
         let operator =
             json!({"clusterNetwork": [{"cidr": "10.64.0.0/14"}], "defaultNetwork": {"ovnKubernetesConfig": ovn}});
-        let found = NetworkObjects { overlay: parse(overlay), operator, ..Default::default() };
+        let objects = NetworkObjects { overlay: parse(overlay), operator, ..Default::default() };
         plan(
             &parse(json!({"spec": {"networking": networking}})),
             Some(&settings),
-            &found,
+            &objects,
             Some(WindowsVersion::Server2019),
         )
         .map_err(|message| message.reason)

@@ -19,7 +19,8 @@ pub fn workload(node_info: &NodeInfo) -> impl Iterator<Item = &PodRequirements> 
     node_info.pods.iter().filter(|requirements| drain::holds_up(&requirements.pod, false, jiff::Timestamp::MAX))
 }
 
-/// As cluster-autoscaler has it: one with no controller would be lost, and so would local data.
+/// Whether the pod may be evicted, by the rule of cluster-autoscaler: one with no controller would be lost, and so
+/// would local data.
 fn may_leave(pod: &Pod) -> bool {
     let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     let has_local_data = volumes.any(|volume| {
@@ -60,20 +61,22 @@ pub fn is_idle<'a>(
         && is_light("memory")
         && leaving.iter().all(|requirements| may_leave(&requirements.pod))
         && budgets.iter().all(|budget| is_within(budget, &leaving));
-    let mut others: Vec<_> = if may_go && !leaving.is_empty() { others.cloned().collect() } else { vec![] };
-    let has_room = |requirements: &&PodRequirements| {
+    if !may_go || leaving.is_empty() {
+        return may_go;
+    }
+    let mut others: Vec<_> = others.cloned().collect();
+    for requirements in leaving {
         let is_near =
             |other: &NodeInfo| !has_claim(&requirements.pod) || other.labels.get(ZONE) == node_info.labels.get(ZONE);
-        others
-            .iter_mut()
-            .find(|other| is_near(other) && other.fits(requirements))
-            .map(|other| other.put(requirements))
-            .is_some()
-    };
-    may_go && leaving.iter().all(has_room)
+        match others.iter_mut().find(|other| is_near(other) && other.fits(requirements)) {
+            Some(other) => other.put(requirements),
+            None => return false,
+        }
+    }
+    true
 }
 
-/// Its disk may be bound to a zone.
+/// Whether the pod has a PersistentVolumeClaim, whose disk may be bound to a zone.
 fn has_claim(pod: &Pod) -> bool {
     pod.spec
         .iter()

@@ -52,8 +52,8 @@ impl Offer {
     }
 }
 
-/// The largest first, into the first room that is there or on its way, and only then into a new node. Returns the pods that
-/// went to a real node, by its machine.
+/// Assigns the pods, the largest first, to the first node with room that exists or is on its way, and only then to a
+/// new node. Returns the pods that went to a real node, each with its machine.
 pub fn share_out<'a>(offers: &mut [Offer], pending_pods: &'a [PodRequirements]) -> Vec<(String, &'a PodRequirements)> {
     let mut placed = vec![];
     for requirements in pending_pods {

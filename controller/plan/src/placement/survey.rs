@@ -16,7 +16,7 @@ pub struct Survey {
     /// One pod of each DaemonSet.
     pub daemons: Vec<PodRequirements>,
     pub budgets: Vec<PodDisruptionBudget>,
-    /// By the name of each of the pool's Nodes.
+    /// The pods on each of the pool's Nodes, by the Node's name.
     pub pods: HashMap<String, Vec<PodRequirements>>,
     pub size: Option<Size>,
     pub at: Timestamp,
@@ -26,9 +26,9 @@ pub struct Survey {
 pub struct AutoscaleInputs {
     pub pending: Vec<Arc<Pod>>,
     pub survey: Arc<Survey>,
-    /// Of the cluster's other pools.
+    /// The offers of the cluster's other pools.
     pub offers: Vec<Offer>,
-    /// For a pool of existing hosts.
+    /// The hosts that the pool selects. `None` for a pool of VMs.
     pub hosts: Option<Vec<SelectedHost>>,
 }
 
@@ -38,7 +38,7 @@ pub fn is_unschedulable(pod: &Pod) -> bool {
         .conditions
         .iter()
         .flatten()
-        .any(|found| found.type_ == "PodScheduled" && found.reason.as_deref() == Some("Unschedulable"));
+        .any(|condition| condition.type_ == "PodScheduled" && condition.reason.as_deref() == Some("Unschedulable"));
     let is_daemon = pod.owner_references().iter().any(|owner| owner.kind == "DaemonSet");
     is_refused && !is_daemon && status.nominated_node_name.is_none() && pod.metadata.deletion_timestamp.is_none()
 }

@@ -15,7 +15,7 @@ pub fn usage(input: &PoolInput, intents: &[Intent]) -> Usage {
     };
     let joined = || input.replicas.iter().filter(|replica| replica.has_joined());
     Usage {
-        out: joined().filter(|replica| !replica.is_serving() || is_due(replica)).count(),
+        unavailable: joined().filter(|replica| !replica.is_serving() || is_due(replica)).count(),
         changing: joined().filter(|replica| replica.is_changing() || is_due(replica)).count(),
         repairing: joined().filter(|replica| replica.is_being_repaired()).count()
             + intents.iter().filter(|intent| matches!(intent, Intent::Disrupt { repair: Some(_), .. })).count(),
@@ -26,7 +26,8 @@ pub fn left_of_cluster(input: &PoolInput) -> Usage {
     input.cluster.remaining_budget.unwrap_or(Usage::all_of(usize::MAX)).less(usage(input, &[]))
 }
 
-/// For work on a node where it is.
+/// What is left of the pool's and the cluster's budgets for work on a node in place. Such work cannot surge, so a
+/// `maxUnavailable` of 0 counts as 1.
 pub fn left(input: &PoolInput) -> Usage {
     let budget = match input.pool.spec.rollout() {
         Rollout::InPlace { max_unavailable } | Rollout::Replace { max_unavailable, .. } => max_unavailable.max(1),
@@ -37,13 +38,13 @@ pub fn left(input: &PoolInput) -> Usage {
         !replica.has_joined() && replica.machine.spec.instance_id.is_some() && !replica.needs_attention()
     };
     let own = Usage::all_of(budget).less(Usage {
-        out: usage(input, &[]).out + input.staying().filter(is_joining).count(),
+        unavailable: usage(input, &[]).unavailable + input.staying().filter(is_joining).count(),
         changing: input.staying().filter(|replica| replica.has_joined() && replica.is_changing()).count(),
         repairing: usage(input, &[]).repairing,
     });
     let shared = left_of_cluster(input);
     Usage {
-        out: own.out.min(shared.out),
+        unavailable: own.unavailable.min(shared.unavailable),
         changing: own.changing.min(shared.changing),
         repairing: own.repairing.min(shared.repairing),
     }

@@ -12,8 +12,8 @@ use winpool_model::Reason;
 use winpool_model::pool::PoolSpecExt;
 
 const BACKOFF: Backoff = Backoff { first: SignedDuration::from_mins(2), longest: SignedDuration::from_hours(2) };
-/// Troubles that another VM might not have.
-const OF_THE_VM: [Reason; 11] = [
+/// Failures that another VM might not have.
+const VM_FAILURES: [Reason; 11] = [
     Reason::ClockSkew,
     Reason::FirstBootFailed,
     Reason::JoinFailed,
@@ -27,7 +27,8 @@ const OF_THE_VM: [Reason; 11] = [
     Reason::ChecksumMismatch,
 ];
 
-/// The count starts anew with a new template, and once a later VM has joined.
+/// How many rounds of VMs have failed to join. The count starts anew with a new template, and once a later VM has
+/// joined.
 pub fn count(input: &PoolInput) -> Option<FailedJoins> {
     let failed = input.state.failed_joins?;
     let is_later = |replica: &Replica| {
@@ -64,7 +65,7 @@ pub fn delete_failed_joins(input: &PoolInput, state: &mut PoolState) -> Vec<Inte
     let has_failed = |replica: &&Replica| {
         let launched = replica.launch().and_then(|launch| launch.launched.as_ref());
         launched.is_some_and(|at| input.now.duration_since(at.0) >= limit)
-            && replica.problem().is_some_and(|problem| OF_THE_VM.contains(&problem.reason))
+            && replica.problem().is_some_and(|problem| VM_FAILURES.contains(&problem.reason))
     };
     let failed = scale::delete(unjoined().filter(has_failed));
     if !failed.is_empty() {

@@ -3,7 +3,8 @@
 use super::input::PoolInput;
 use winpool_model::pool::PoolSpecExt;
 
-/// Each goes to the place that has the fewest of the machines that will stay.
+/// The subnet or zone of each new machine, without end. Each goes to the one that has the fewest of the machines that
+/// will stay.
 pub fn for_new_machines(input: &PoolInput) -> impl Iterator<Item = Option<String>> {
     let replaces = !input.pool.spec.rollout().is_in_place();
     let count = |failure_domain: &String| {

@@ -2,7 +2,7 @@
 
 use super::input::PoolInput;
 use super::replica::Replica;
-use super::{rollout, scale, spares, status};
+use super::{ready, rollout, scale, spares};
 use kube::ResourceExt;
 use std::collections::{BTreeMap, BTreeSet};
 use winpool_api::keys;
@@ -26,17 +26,18 @@ pub enum PlannedAction {
 
 #[derive(Debug, PartialEq)]
 pub struct Forecast {
-    /// By machine.
+    /// By the machine's name.
     pub actions: BTreeMap<String, PlannedAction>,
     pub new_nodes: usize,
     pub new_spares: usize,
     pub rollout: Rollout,
-    /// Why it would not begin now.
+    /// Why the pool would not begin now.
     pub hold: Option<StatusMessage>,
 }
 
 pub fn of(input: &PoolInput) -> Forecast {
-    let (spec, removed) = (&input.pool.spec, removed(input));
+    let spec = &input.pool.spec;
+    let removed = removed(input);
     let rollout = spec.rollout();
     let action = |replica: &Replica| match rollout {
         _ if removed.contains(&replica.machine.name_any()) => PlannedAction::Removed,
@@ -54,7 +55,8 @@ pub fn of(input: &PoolInput) -> Forecast {
     let is_disruptive =
         actions.values().any(|action| matches!(action, PlannedAction::Upgraded | PlannedAction::Replaced));
 
-    let (missing, usable) = (spec.wanted().saturating_sub(actions.len()), spares::usable(input));
+    let missing = spec.wanted().saturating_sub(actions.len());
+    let usable = spares::usable(input);
     let promoted = missing.min(usable.len());
     let kept = spec.wanted_spares().min(usable.len() - promoted);
     let present = input.spares.iter().filter(|spare| !spare.machine.is_deleting());
@@ -83,10 +85,10 @@ fn hold(input: &PoolInput, is_disruptive: bool) -> Option<StatusMessage> {
         ))
     });
     let of_disruption = halted.or(input.cluster.outside_windows.clone()).filter(|_| is_disruptive);
-    input.is_paused.then(|| status::paused(input)).or(of_disruption)
+    input.is_paused.then(|| ready::paused(input)).or(of_disruption)
 }
 
-/// A pool deletes only so many at once.
+/// The machines that scaling down would remove. A pool deletes only so many at once, so this goes through the rounds.
 fn removed(input: &PoolInput) -> BTreeSet<String> {
     let mut removed = BTreeSet::new();
     loop {

@@ -17,10 +17,10 @@ use winpool_model::StatusMessage;
 use winpool_model::pool::{PoolSpecExt, Rollout};
 
 pub struct PoolInput<'a> {
-    /// With what autoscaling has chosen as its replicas.
+    /// Its `replicas` is the size that autoscaling has chosen, if it autoscales.
     pub pool: &'a WindowsNodePool,
     pub state: &'a PoolState,
-    /// Its machines but for the spares.
+    /// The pool's machines other than its spares.
     pub replicas: &'a [Replica<'a>],
     pub spares: &'a [Replica<'a>],
     pub cluster: &'a ClusterInputs,
@@ -45,13 +45,13 @@ pub struct PoolInput<'a> {
 /// What the pool's cluster, and that cluster's other pools, mean for it.
 #[derive(Clone, Default)]
 pub struct ClusterInputs {
-    /// Why no maintenance window is open.
+    /// Set while no maintenance window is open, and says until when.
     pub outside_windows: Option<StatusMessage>,
     /// When a pause ends by itself.
     pub pause_end: Option<Timestamp>,
     /// What the other pools leave of the cluster's maxUnavailable.
     pub remaining_budget: Option<Usage>,
-    /// How many of all the cluster's Nodes are not Ready, and how many there are.
+    /// Of all the cluster's Nodes, the Linux ones too.
     pub node_health: NodeHealth,
     /// Since when the hosted API has answered without a break.
     pub connected_since: Timestamp,
@@ -61,9 +61,9 @@ pub struct ClusterInputs {
     pub is_autoscaling_unreadable: bool,
     /// Why some facts are those of an earlier reading. Nothing new is begun on the strength of them.
     pub stale: Option<StatusMessage>,
-    /// Whether the Nodes, and the VMs or hosts that they run on, could be searched for `unadopted`.
+    /// Whether the Nodes, and the VMs or hosts that they run on, could be searched for `unadopted_nodes`.
     pub are_unadopted_known: bool,
-    /// Its Nodes that no machine has recorded.
+    /// The pool's Nodes that no machine has recorded.
     pub unadopted_nodes: Vec<UnadoptedNode>,
     /// Why the target is the version that the pool has, and not yet the control plane's.
     pub held_back: Option<StatusMessage>,
@@ -89,7 +89,7 @@ impl PoolInput<'_> {
         can_stay && self.build().is_some_and(|build| replica.machine.runs(&build.revision))
     }
 
-    /// A machine that has not joined follows the pool by itself.
+    /// A machine that has not joined is never outdated, since it follows the pool by itself.
     pub(super) fn is_outdated(&self, replica: &Replica) -> bool {
         replica.has_joined() && !self.is_current(replica)
     }
@@ -99,7 +99,7 @@ impl PoolInput<'_> {
             && self.staying().any(|replica| self.is_outdated(replica))
     }
 
-    /// No upgrade could make it what the pool asks for.
+    /// Whether no upgrade could make the machine what the pool asks for.
     pub(super) fn needs_replacing(&self, replica: &Replica) -> bool {
         if let Some(launch) = &replica.machine.spec.launch {
             // The template has the digest of the pool's settings, which would else be worked out for every machine.
@@ -113,6 +113,7 @@ impl PoolInput<'_> {
         self.pool.spec.windows_version.zip(runs).is_some_and(|(wanted, runs)| wanted != runs)
     }
 
+    /// The replicas that are not being deleted.
     pub(crate) fn staying(&self) -> impl Iterator<Item = &Replica<'_>> {
         self.replicas.iter().filter(|replica| !replica.machine.is_deleting())
     }

@@ -10,6 +10,7 @@ mod input;
 pub mod key;
 mod names;
 mod new_machine;
+mod ready;
 pub mod record;
 mod repair;
 mod replace;
@@ -38,7 +39,8 @@ use winpool_api::release::Release;
 use winpool_api::state::{Intent, PoolState};
 use winpool_model::pool::{PoolSpecExt, Rollout};
 
-/// The ledger to store. Its intents are carried out only once it is stored. `seed` names new machines.
+/// The pool's record as it is to be stored. Its intents are carried out only once it is stored. `seed` names new
+/// machines.
 pub fn next(input: &PoolInput, seed: u64) -> PoolState {
     let state = decide(input, seed);
     PoolState { withdrawn: scale::withdrawn(input, &state.intents), ..state }
@@ -88,21 +90,28 @@ fn decide(input: &PoolInput, seed: u64) -> PoolState {
     state
 }
 
-/// One kind at a time, since each changes the counts that the next goes by.
+/// One kind of intent at a time, since each changes the counts that the next goes by.
 fn intents(input: &PoolInput, is_halted: bool, seed: u64) -> Vec<Intent> {
-    let replacing = || match input.pool.spec.rollout() {
+    let replacements = match input.pool.spec.rollout() {
         Rollout::Replace { max_surge, max_unavailable } => replace::next(input, max_surge, max_unavailable, seed),
-        _ => None,
+        Rollout::InPlace { .. } | Rollout::OnDelete => None,
     };
-    let kinds: [&dyn Fn() -> Vec<Intent>; 4] = [
-        &|| replacing().unwrap_or_else(|| scale::next(input, seed)),
-        &|| repair::next(input),
-        &|| input.build().map(|build| rollout::disruptions(input, build, is_halted)).unwrap_or_default(),
-        &|| scale::keep_spares(input, seed),
-    ];
-    kinds.into_iter().map(|kind| kind()).find(|intents| !intents.is_empty()).unwrap_or_default()
+    let mut intents = replacements.unwrap_or_else(|| scale::next(input, seed));
+    if intents.is_empty() {
+        intents = repair::next(input);
+    }
+    if intents.is_empty()
+        && let Some(build) = input.build()
+    {
+        intents = rollout::disruptions(input, build, is_halted);
+    }
+    if intents.is_empty() {
+        intents = scale::keep_spares(input, seed);
+    }
+    intents
 }
 
+/// Whether an intent is still wanted, and its effect has yet to show.
 fn is_outstanding(input: &PoolInput, intent: &Intent) -> bool {
     let find =
         |name: &str| input.with_spares().map(|replica| replica.machine).find(|machine| machine.name_any() == name);
@@ -117,15 +126,15 @@ fn is_outstanding(input: &PoolInput, intent: &Intent) -> bool {
             let is_wanted = !input.is_ending && input.target.is_ok() && is_placed && is_needed;
             find(name).is_none() && (is_wanted || restore::awaits(input, name))
         }
-        Intent::Promote { name } => find(name).is_some_and(|found| found.spec.is_spare && !found.is_deleting()),
+        Intent::Promote { name } => find(name).is_some_and(|machine| machine.spec.is_spare && !machine.is_deleting()),
         Intent::Disrupt { name, generation, .. } => {
-            find(name).is_some_and(|found| found.metadata.generation == Some(*generation))
+            find(name).is_some_and(|machine| machine.metadata.generation == Some(*generation))
         }
-        Intent::Delete { name } => find(name).is_some_and(|found| !found.is_deleting()),
+        Intent::Delete { name } => find(name).is_some_and(|machine| !machine.is_deleting()),
     }
 }
 
-/// Machines that are due to be replaced do not count.
+/// Whether the pool has too few machines. Those that are due to be replaced do not count.
 fn is_short(input: &PoolInput) -> bool {
     let replaces = matches!(input.pool.spec.rollout(), Rollout::Replace { .. });
     input.staying().filter(|replica| !(replaces && input.is_outdated(replica))).count() < input.pool.spec.wanted()

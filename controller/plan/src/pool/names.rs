@@ -1,9 +1,9 @@
 //! The names and nonces of new machines.
 
-/// Without vowels, so that no word appears by chance.
+/// The characters of random names. They have no vowels, so that no word appears by chance.
 const LETTERS: &[u8; 27] = b"bcdfghjklmnpqrstvwxz2456789";
 
-/// It fits a computer name and every cloud: 15 characters, a letter first, and no dot.
+/// The name suits a computer and every cloud: 15 characters at most, a letter first, and no dot.
 pub fn machine_name(pool: &str, random: u64) -> String {
     format!("{}-{}", name_stem(pool), letters(random, 5))
 }

@@ -6,7 +6,7 @@ use winpool_api::launch::Launch;
 use winpool_api::machine::MachineSpec;
 use winpool_api::{WindowsMachine, WindowsNodePool};
 
-/// It has no owner reference: a restore changes UIDs, and the garbage collector would then delete every node.
+/// A machine has no owner reference: a restore changes UIDs, and the garbage collector would then delete every node.
 pub fn new_machine(
     pool: &WindowsNodePool,
     infra_id: &str,

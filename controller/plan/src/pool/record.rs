@@ -1,4 +1,4 @@
-//! Whether a pool's record can be used, and what takes its place if not.
+//! Whether a pool's record can be used, and how it is rebuilt if not.
 
 use super::restore::has_settled;
 use crate::unadopted;

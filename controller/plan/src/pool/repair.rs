@@ -12,12 +12,12 @@ use winpool_api::state::Intent;
 use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage, condition};
 
-/// True while repairs may go on. Their timers start from its last transition.
+/// The condition that is True while repairs may go on. Their timers start from its last transition.
 pub const ALLOWED: &str = "RepairsAllowed";
 /// A node that fails this long after its last repair starts from the first step again.
-const MEMORY: SignedDuration = SignedDuration::from_mins(30);
-/// What a host gets to end a trial that has run out.
-const GOING_BACK: SignedDuration = SignedDuration::from_mins(5);
+const ESCALATION_WINDOW: SignedDuration = SignedDuration::from_mins(30);
+/// How long a host gets to roll back a trial that has run out.
+const ROLLBACK_TIME: SignedDuration = SignedDuration::from_mins(5);
 const MAX_UNHEALTHY_PERCENT: usize = 40;
 
 fn is_dead(replica: &Replica) -> bool {
@@ -26,7 +26,7 @@ fn is_dead(replica: &Replica) -> bool {
 }
 
 fn is_unreachable(replica: &Replica) -> bool {
-    condition::find(replica.machine.conditions(), "Reachable").is_some_and(|found| found.status == "False")
+    condition::find(replica.machine.conditions(), "Reachable").is_some_and(|condition| condition.status == "False")
 }
 
 /// Why no node is repaired now. When many nodes fail together, they have a common cause that a repair would not remove.
@@ -57,42 +57,39 @@ fn dead_since(replica: &Replica) -> Option<Timestamp> {
         .or_else(of_machine)
 }
 
-fn step(input: &PoolInput, replica: &Replica, after: SignedDuration, calm_since: Timestamp) -> Option<Intent> {
-    let (spec, since) = (&replica.machine.spec, dead_since(replica)?);
-    let last = spec.repair.as_ref().filter(|last| since.duration_since(last.at.0) < MEMORY);
+fn step(input: &PoolInput, replica: &Replica, after: SignedDuration, allowed_since: Timestamp) -> Option<Intent> {
+    let spec = &replica.machine.spec;
+    let since = dead_since(replica)?;
+    let last = spec.repair.as_ref().filter(|last| since.duration_since(last.at.0) < ESCALATION_WINDOW);
     let limit = match last.map(|last| last.step) {
         // Until then, a host that is alive ends its trial by itself.
         _ if replica.is_changing() => {
             after
-                + GOING_BACK
+                + ROLLBACK_TIME
                 + input.pool.spec.change_limit(true, spec.change.as_ref().and_then(|change| change.operation))
         }
         Some(RepairStep::NoPowerCycle) => SignedDuration::ZERO,
         Some(RepairStep::PowerCycle) => after * 2,
         _ => after,
     };
-    let counted = last.map_or(since, |last| last.at.0.max(since)).max(calm_since);
+    let counted = last.map_or(since, |last| last.at.0.max(since)).max(allowed_since);
     if input.now.duration_since(counted) < limit {
         return None;
     }
     let disrupt = |step, operation: Option<Operation>| {
         let repair = Repair { step, at: Time(input.now), is_pending: operation.is_none() };
-        Some(
-            replica.disrupt(
-                spec.running
-                    .as_ref()
-                    .zip(operation)
-                    .map(|(running, operation)| Change::operation(running, operation, None)),
-                Some(repair),
-            ),
-        )
+        let change = match (&spec.running, operation) {
+            (Some(running), Some(operation)) => Some(Change::operation(running, operation, None)),
+            _ => None,
+        };
+        Some(replica.disrupt(change, Some(repair)))
     };
     let can_ask_it = !is_unreachable(replica) && !replica.is_changing();
     match last.map(|last| last.step) {
         None if can_ask_it => disrupt(RepairStep::Apply, Some(Operation::RepairByApplying)),
         Some(RepairStep::Apply) if can_ask_it => disrupt(RepairStep::Reboot, Some(Operation::RepairByRebooting)),
         None | Some(RepairStep::Apply | RepairStep::Reboot) => disrupt(RepairStep::PowerCycle, None),
-        // Not while nothing could take its place.
+        // The machine is kept while the pool could create no other.
         Some(RepairStep::PowerCycle | RepairStep::NoPowerCycle) => {
             scale::delete([replica].into_iter()).pop().filter(|_| input.target.is_ok())
         }
@@ -101,14 +98,14 @@ fn step(input: &PoolInput, replica: &Replica, after: SignedDuration, calm_since:
 
 pub fn next(input: &PoolInput) -> Vec<Intent> {
     let allowed = condition::find(input.pool.conditions(), ALLOWED)
-        .filter(|found| found.status == "True" && circuit_breaker(input).is_none());
+        .filter(|condition| condition.status == "True" && circuit_breaker(input).is_none());
     let Some((after, allowed)) = input.pool.spec.repair_after().zip(allowed) else { return vec![] };
-    let calm_since = allowed.last_transition_time.0.max(input.cluster.connected_since);
+    let allowed_since = allowed.last_transition_time.0.max(input.cluster.connected_since);
     let mut dead: Vec<_> = input.staying().filter(|replica| is_dead(replica)).collect();
     dead.sort_by_cached_key(|replica| replica.machine.name_any());
     let mut left = budget::left(input);
     let due = |replica: &Replica| {
-        step(input, replica, after, calm_since).filter(|_| replica.is_being_repaired() || left.take_for_repair())
+        step(input, replica, after, allowed_since).filter(|_| replica.is_being_repaired() || left.take_for_repair())
     };
     dead.into_iter().filter_map(due).collect()
 }

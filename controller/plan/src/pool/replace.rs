@@ -10,7 +10,8 @@ pub fn next(input: &PoolInput, max_surge: usize, max_unavailable: usize, seed: u
     let wanted = input.pool.spec.wanted();
     let (mut outdated, fresh): (Vec<&Replica>, Vec<&Replica>) =
         input.staying().partition(|replica| input.is_outdated(replica));
-    let (staying, most) = (outdated.len() + fresh.len(), wanted + max_surge);
+    let staying = outdated.len() + fresh.len();
+    let most = wanted + max_surge;
     if input.target.is_err() {
         // What is outdated cannot be told now, so what looks like a surge is not taken for an excess.
         let mut revisions =

@@ -13,7 +13,7 @@ use winpool_model::{StatusMessage, condition};
 #[derive(Clone, Copy)]
 pub struct Replica<'a> {
     pub machine: &'a WindowsMachine,
-    /// Its own Node, never a namesake.
+    /// The machine's own Node, and never another of the same name.
     pub node: Option<&'a Node>,
 }
 
@@ -31,7 +31,8 @@ impl<'a> Replica<'a> {
         self.machine.spec.running.is_some()
     }
 
-    /// It is being deleted and never got an instance, so it takes no room while its platform makes sure of that.
+    /// Whether it is being deleted and never got an instance. It then counts for nothing while its platform confirms
+    /// that.
     pub(crate) fn is_cancelled(&self) -> bool {
         self.machine.is_deleting() && self.machine.spec.instance_id.is_none() && !self.has_joined()
     }
@@ -56,7 +57,7 @@ impl<'a> Replica<'a> {
         }
     }
 
-    /// What its Ready condition asks of a person.
+    /// The message of its Ready condition, if that needs attention.
     pub(super) fn problem(&self) -> Option<StatusMessage> {
         condition::find(self.machine.conditions(), "Ready")
             .and_then(StatusMessage::of)
@@ -68,7 +69,7 @@ impl<'a> Replica<'a> {
     }
 
     pub(crate) fn is_serving(&self) -> bool {
-        let takes_pods = self.node.is_some_and(|found| node::is_ready(found) && !node::awaits_last_check(found));
+        let takes_pods = self.node.is_some_and(|node| node::is_ready(node) && !node::awaits_last_check(node));
         takes_pods && self.has_joined() && !self.is_changing() && !self.machine.is_deleting()
     }
 }

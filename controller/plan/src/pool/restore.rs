@@ -13,11 +13,12 @@ use winpool_api::state::{Intent, PoolState, Restored};
 use winpool_model::pool::PoolSpecExt;
 use winpool_model::{Reason, StatusMessage, condition};
 
-/// How long the rest of a backup is waited for. A machine's own record says more than can be found out again.
+/// How long a restored pool waits for the rest of its backup. A machine's own record says more than can be found out
+/// again.
 const SETTLING: SignedDuration = SignedDuration::from_secs(30);
 
 /// For how long after it has resumed a pool reckons with VMs that no machine has recorded.
-const AFTERMATH: SignedDuration = SignedDuration::from_hours(1);
+const RESTORE_RETENTION: SignedDuration = SignedDuration::from_hours(1);
 
 pub fn has_settled(pool: &WindowsNodePool, now: Timestamp) -> bool {
     pool.creation_timestamp().is_none_or(|created| now.duration_since(created.0) >= SETTLING)
@@ -34,20 +35,21 @@ pub fn is_restored(pool: &WindowsNodePool, state: &PoolState) -> bool {
 
 pub fn without_machine<'a>(input: &'a PoolInput) -> impl Iterator<Item = &'a UnadoptedNode> {
     let is_missing =
-        |found: &&UnadoptedNode| input.with_spares().all(|replica| replica.machine.name_any() != found.name);
-    input.cluster.unadopted_nodes.iter().filter(|found| found.is_adoptable()).filter(is_missing)
+        |unadopted: &&UnadoptedNode| input.with_spares().all(|replica| replica.machine.name_any() != unadopted.name);
+    input.cluster.unadopted_nodes.iter().filter(|unadopted| unadopted.is_adoptable()).filter(is_missing)
 }
 
-/// A machine of a VM is made from the pool's template.
+/// A VM's machine is made from the pool's template, so adopting needs a resolved pool.
 fn can_adopt(input: &PoolInput) -> bool {
     input.target.is_ok() || (input.is_ending && input.pool.spec.platform_descriptor().uses_existing_hosts)
 }
 
 pub fn awaits(input: &PoolInput, name: &str) -> bool {
-    can_adopt(input) && without_machine(input).any(|found| found.name == name)
+    can_adopt(input) && without_machine(input).any(|unadopted| unadopted.name == name)
 }
 
-/// A pool that comes back from Git has no record, and shows as restored by its unadopted Nodes.
+/// Records whether the pool was restored. One that comes back from Git has no record, and shows as restored by its
+/// unadopted Nodes.
 pub fn remember(input: &PoolInput, state: &mut PoolState) {
     let is_from_git = state.pool_uid.is_none() && !input.cluster.unadopted_nodes.is_empty();
     let is_new_object = is_from_git || has_other_uid(input.pool, state);
@@ -71,15 +73,19 @@ pub fn remember(input: &PoolInput, state: &mut PoolState) {
     }
     // By then the sweep has had its time, unless it could not run.
     if state.restored.is_none() && input.can_grow() {
-        state.restored_at = state.restored_at.filter(|at| input.now.duration_since(*at) < AFTERMATH);
+        state.restored_at = state.restored_at.filter(|at| input.now.duration_since(*at) < RESTORE_RETENTION);
     }
 }
 
-/// What a machine runs is known only once its host has been heard, or has failed to answer.
+/// Whether the restored spec asks for just what the nodes are. What a machine runs is known only once its host has
+/// answered, or has failed to.
 fn agrees(input: &PoolInput) -> bool {
-    let is_known = |replica: &Replica| match replica.has_joined() {
-        true => condition::find(replica.machine.conditions(), "Settled").is_some() || replica.needs_attention(),
-        false => replica.node.is_none(),
+    let is_known = |replica: &Replica| {
+        if replica.has_joined() {
+            condition::find(replica.machine.conditions(), "Settled").is_some() || replica.needs_attention()
+        } else {
+            replica.node.is_none()
+        }
     };
     has_settled(input.pool, input.now)
         && input.target.is_ok()
@@ -88,8 +94,10 @@ fn agrees(input: &PoolInput) -> bool {
         && difference(input).is_none()
 }
 
+/// How the nodes differ from the spec, as part of a sentence.
 fn difference(input: &PoolInput) -> Option<String> {
-    let (staying, wanted) = (input.staying().count(), input.pool.spec.wanted());
+    let staying = input.staying().count();
+    let wanted = input.pool.spec.wanted();
     let outdated = input.staying().filter(|replica| input.is_outdated(replica)).map(|replica| replica.machine);
     match outdated.min_by_key(|machine| machine.name_any()) {
         Some(machine) => Some(format!(
@@ -101,7 +109,7 @@ fn difference(input: &PoolInput) -> Option<String> {
     }
 }
 
-/// What a person has to settle.
+/// Why a restored pool waits for the user to confirm its spec.
 pub fn hold(input: &PoolInput) -> Option<StatusMessage> {
     let difference = difference(input).filter(|_| input.state.restored.is_some() && input.target.is_ok())?;
     Some(Reason::Restored.message(format!(
@@ -115,9 +123,9 @@ pub fn adoptions(input: &PoolInput) -> Vec<Intent> {
     if !has_settled(input.pool, input.now) || !can_adopt(input) {
         return vec![];
     }
-    let create = |found: &UnadoptedNode| Intent::Create {
-        name: found.name.clone(),
-        nonce: found.nonce.clone(),
+    let create = |unadopted: &UnadoptedNode| Intent::Create {
+        name: unadopted.name.clone(),
+        nonce: unadopted.nonce.clone(),
         failure_domain: None,
         spare: false,
         host: None,

@@ -1,4 +1,4 @@
-//! Granting turns to upgrade in place, to patch and to reboot, and stopping at the first failure.
+//! Starting in-place upgrades, patches and reboots within the disruption budget, and stopping at the first failure.
 
 use super::budget;
 use super::input::PoolInput;
@@ -9,9 +9,11 @@ use winpool_api::state::{Halt, Intent, OperationHalt};
 use winpool_model::operation::OperationDescriptor;
 use winpool_model::pool::PoolSpecExt;
 
-/// It outlives the machine that failed, and ends only when the pool wants something else or asks for a retry.
+/// The failed upgrade that stops the rollout. The halt outlives the machine that failed, and ends only when the pool
+/// wants another revision or asks for a retry.
 pub fn halt(input: &PoolInput, build: &Build) -> Option<Halt> {
-    let (revision, retry) = (&build.revision, input.pool.retry());
+    let revision = &build.revision;
+    let retry = input.pool.retry();
     let failed_upgrade = |replica: &Replica| {
         let failure = replica
             .machine
@@ -19,7 +21,8 @@ pub fn halt(input: &PoolInput, build: &Build) -> Option<Halt> {
             .failure
             .as_ref()
             .filter(|failure| failure.is_of(revision, retry) && failure.operation.is_none())?;
-        let (machine, message) = (replica.machine.name_any(), failure.message.clone());
+        let machine = replica.machine.name_any();
+        let message = failure.message.clone();
         let halt = Halt { revision: revision.clone(), retry: retry.map(String::from), machine, message };
         input.is_outdated(replica).then_some(halt)
     };
@@ -29,14 +32,16 @@ pub fn halt(input: &PoolInput, build: &Build) -> Option<Halt> {
         .filter(|_| input.pool.spec.rollout().is_in_place())
 }
 
-/// It outlives the machine's repair or replacement. A host that never came back shows only as a repair among `intents`.
+/// The failed patch or reboot that stops the others. The halt outlives the machine's repair or replacement. A host that
+/// never came back shows only as a repair among `intents`.
 pub fn operation_halt(input: &PoolInput, intents: &[Intent]) -> Option<OperationHalt> {
     let retry = input.pool.retry();
     let halts = |operation: Option<Operation>| {
         operation.is_some_and(|operation| OperationDescriptor::of(operation).halts_on_failure)
     };
     let of = |replica: &Replica| {
-        let (spec, machine) = (&replica.machine.spec, replica.machine.name_any());
+        let spec = &replica.machine.spec;
+        let machine = replica.machine.name_any();
         let is_its_repair =
             |intent: &Intent| matches!(intent, Intent::Disrupt { name, repair: Some(_), .. } if *name == machine);
         let is_lost =
@@ -51,9 +56,10 @@ pub fn operation_halt(input: &PoolInput, intents: &[Intent]) -> Option<Operation
     earlier.or_else(|| input.replicas.iter().filter_map(of).min_by(|a, b| a.machine.cmp(&b.machine)))
 }
 
-/// A node is patched or rebooted only once it is up to date.
+/// The patch or the reboot that a node is due for. It gets one only once it is up to date.
 pub fn operation(input: &PoolInput, replica: &Replica) -> Option<Change> {
-    let (spec, status) = (&replica.machine.spec, replica.machine.status.as_ref());
+    let spec = &replica.machine.spec;
+    let status = replica.machine.status.as_ref();
     let running = spec.running.as_ref().filter(|_| input.is_current(replica))?;
     if input.pool.spec.patching().updates.is_some() && status.and_then(|status| status.pending_updates) > Some(0) {
         return Some(Change::operation(running, Operation::Patch, None));
@@ -62,10 +68,10 @@ pub fn operation(input: &PoolInput, replica: &Replica) -> Option<Change> {
     Some(Change::operation(running, Operation::Reboot, Some(asked)))
 }
 
-/// Nodes that are out already go first.
+/// The upgrades, patches and reboots that the budget allows now. Nodes that are unavailable already go first.
 pub fn disruptions(input: &PoolInput, build: &Build, is_halted: bool) -> Vec<Intent> {
-    let (may_upgrade, may_operate) =
-        (input.pool.spec.rollout().is_in_place() && !is_halted, operation_halt(input, &[]).is_none());
+    let may_upgrade = input.pool.spec.rollout().is_in_place() && !is_halted;
+    let may_operate = operation_halt(input, &[]).is_none();
     let work = |replica: &Replica| {
         let has_staged =
             replica.machine.status.as_ref().and_then(|status| status.staged_revision.as_ref()) == Some(&build.revision);

@@ -14,11 +14,12 @@ use winpool_model::pool::{PoolSpecExt, Rollout};
 
 /// However many replicas are asked for, only this many machines wait for an instance.
 pub const MAX_PENDING: usize = 20;
-/// Keeps the ledger small.
+/// Keeps the pool's record small.
 const MAX_DELETIONS: usize = 100;
 
 pub fn next(input: &PoolInput, seed: u64) -> Vec<Intent> {
-    let (wanted, staying) = (input.pool.spec.wanted(), input.staying().count());
+    let wanted = input.pool.spec.wanted();
+    let staying = input.staying().count();
     let mut missing = wanted.saturating_sub(staying);
     // The last machines that a rollout replaces count against its surge until they are gone.
     if let Rollout::Replace { max_surge, .. } = input.pool.spec.rollout() {
@@ -29,44 +30,56 @@ pub fn next(input: &PoolInput, seed: u64) -> Vec<Intent> {
     if missing > 0 && input.target.is_ok() { create(input, missing, seed) } else { shrink(input, wanted) }
 }
 
-/// Of machines that are otherwise alike, one goes from the fullest subnet or zone.
+/// Deletes the machines beyond `size`. Of machines with the same priority, one goes from the fullest subnet or zone.
 pub fn shrink(input: &PoolInput, size: usize) -> Vec<Intent> {
     let mut staying: Vec<_> = input.staying().collect();
     staying.sort_by_cached_key(|replica| Reverse(deletion_order(input, replica)));
-    let mut counts = HashMap::new();
+    // A machine's rank is the number of those in its subnet or zone that would be deleted after it.
+    let mut counts: HashMap<_, usize> = HashMap::new();
     let mut ranked = Vec::new();
     for replica in &staying {
-        let rank = *counts.entry(replica.failure_domain()).and_modify(|count| *count += 1).or_insert(0_usize);
-        ranked.push((keep_priority(input, replica), Reverse(rank), *replica));
+        let rank = counts.entry(replica.failure_domain()).or_default();
+        ranked.push((*replica, *rank));
+        *rank += 1;
     }
     ranked.reverse();
-    ranked.sort_by_key(|(keep_priority, rank, _)| (*keep_priority, *rank));
-    delete(ranked.into_iter().take(staying.len().saturating_sub(size)).map(|(.., replica)| replica))
+    ranked.sort_by_cached_key(|(replica, rank)| (keep_priority(input, replica), Reverse(*rank)));
+    delete(ranked.into_iter().take(staying.len().saturating_sub(size)).map(|(replica, _)| replica))
 }
 
-/// Creations that the watch does not show. They are carried out in order, so those that may have been come first.
-fn unseen<'a>(input: &'a PoolInput) -> impl Iterator<Item = (&'a Intent, (&'a String, &'a String), bool)> {
+/// An intent to create a machine that the watch does not show.
+struct UnseenCreation<'a> {
+    intent: &'a Intent,
+    name: &'a String,
+    nonce: &'a String,
+    is_spare: bool,
+}
+
+/// Creations are carried out in order, so those that may have taken effect come first.
+fn unseen<'a>(input: &'a PoolInput) -> impl Iterator<Item = UnseenCreation<'a>> {
     input.state.intents.iter().chain(&input.state.withdrawn).filter_map(|intent| {
         let Intent::Create { name, nonce, spare, .. } = intent else { return None };
         let is_shown = input.with_spares().any(|replica| replica.machine.metadata.name.as_ref() == Some(name));
-        (!is_shown).then_some((intent, (name, nonce), *spare))
+        (!is_shown).then_some(UnseenCreation { intent, name, nonce, is_spare: *spare })
     })
 }
 
-/// Those of them that are not among `intents`.
+/// The unseen creations that are no longer among `intents`.
 pub fn withdrawn(input: &PoolInput, intents: &[Intent]) -> Vec<Intent> {
     let is_intended = |own| intents.iter().any(|intent| matches!(intent, Intent::Create { name, .. } if name == own));
-    unseen(input).filter(|(_, (name, _), _)| !is_intended(*name)).map(|(intent, ..)| intent.clone()).collect()
+    unseen(input).filter(|creation| !is_intended(creation.name)).map(|creation| creation.intent.clone()).collect()
 }
 
+/// Adds `count` replicas, from the spares first.
 pub fn create(input: &PoolInput, count: usize, seed: u64) -> Vec<Intent> {
-    let may_exist = unseen(input).filter(|(.., is_spare)| !is_spare).count();
+    let may_exist = unseen(input).filter(|creation| !creation.is_spare).count();
     let hosts = autoscale::wanted_hosts(input).into_iter().map(Some).chain(std::iter::repeat(None));
     let mut spares: Vec<_> = spares::takeable(input)
         .into_iter()
         .map(|spare| (spare.machine.name_any(), autoscale::host_of(input, spare)))
         .collect();
-    let (mut promoted, mut missing) = (vec![], vec![]);
+    let mut promoted = vec![];
+    let mut missing = vec![];
     for host in hosts.take(count) {
         let best = match host {
             Some(wanted) => {
@@ -85,11 +98,11 @@ pub fn create(input: &PoolInput, count: usize, seed: u64) -> Vec<Intent> {
 /// One machine for each of `hosts`. `None` is for a VM, or for any host.
 pub fn launch(input: &PoolInput, hosts: impl Iterator<Item = Option<HostKind>>, spare: bool, seed: u64) -> Vec<Intent> {
     let pending = input.staying_with_spares().filter(|replica| replica.machine.spec.instance_id.is_none()).count();
-    let mut earlier = unseen(input).filter(|(.., is_spare)| *is_spare == spare);
+    let mut earlier = unseen(input).filter(|creation| creation.is_spare == spare);
     let one = |(index, (host, failure_domain)): (usize, (Option<HostKind>, Option<String>))| {
         let random = seed.wrapping_add((index as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
         let (name, nonce) = match earlier.next() {
-            Some((_, (name, nonce), _)) => (name.clone(), nonce.clone()),
+            Some(creation) => (creation.name.clone(), creation.nonce.clone()),
             None => (names::machine_name(&input.pool.name_any(), random), names::nonce(random)),
         };
         Intent::Create { name, nonce, failure_domain, spare, host }
@@ -106,24 +119,35 @@ pub fn delete<'a>(replicas: impl Iterator<Item = &'a Replica<'a>>) -> Vec<Intent
     replicas.take(MAX_DELETIONS).map(|replica| Intent::Delete { name: replica.machine.name_any() }).collect()
 }
 
-fn keep_priority(input: &PoolInput, replica: &Replica) -> [bool; 5] {
-    [
-        !replica.machine.annotations().contains_key(DELETE_FIRST),
-        replica.machine.spec.instance_id.is_some(),
-        replica.has_joined(),
-        replica.is_serving(),
-        input.is_current(replica),
-    ]
+/// The machine with the lowest is deleted first. The fields count in their order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct KeepPriority {
+    is_not_marked_for_deletion: bool,
+    has_instance: bool,
+    has_joined: bool,
+    is_serving: bool,
+    is_current: bool,
 }
 
-/// The machine that is worth least goes first.
+fn keep_priority(input: &PoolInput, replica: &Replica) -> KeepPriority {
+    KeepPriority {
+        is_not_marked_for_deletion: !replica.machine.annotations().contains_key(DELETE_FIRST),
+        has_instance: replica.machine.spec.instance_id.is_some(),
+        has_joined: replica.has_joined(),
+        is_serving: replica.is_serving(),
+        is_current: input.is_current(replica),
+    }
+}
+
+/// A sort key by which the machine to delete first comes first. Of those with the same priority it is the newest.
 pub fn deletion_order(input: &PoolInput, replica: &Replica) -> impl Ord + use<> {
     (keep_priority(input, replica), Reverse(replica.machine.creation_timestamp()), replica.machine.name_any())
 }
 
-/// Nodes come first where hosts or quota are short.
+/// Creates and deletes spares. Nodes come first where hosts or quota are short.
 pub fn keep_spares(input: &PoolInput, seed: u64) -> Vec<Intent> {
-    let (usable, wanted) = (spares::usable(input), input.pool.spec.wanted_spares());
+    let usable = spares::usable(input);
+    let wanted = input.pool.spec.wanted_spares();
     let stale = input.spares.iter().filter(|spare| !spare.machine.is_deleting() && spares::is_stale(input, spare));
     let unwanted = delete(stale.chain(usable.iter().copied().skip(wanted)));
     let is_short = input.staying().filter(|replica| replica.machine.spec.instance_id.is_some()).count()

@@ -18,7 +18,7 @@ pub fn is_stale(input: &PoolInput, spare: &Replica) -> bool {
     input.needs_replacing(spare) || has.zip(input.template).is_some_and(|(has, wanted)| has.image != wanted.image)
 }
 
-/// The best first.
+/// The spares that are neither stale nor being deleted, the most ready first.
 pub fn usable<'a>(input: &'a PoolInput) -> Vec<&'a Replica<'a>> {
     let mut spares: Vec<_> =
         input.spares.iter().filter(|spare| !spare.machine.is_deleting() && !is_stale(input, spare)).collect();
@@ -31,7 +31,7 @@ pub fn usable<'a>(input: &'a PoolInput) -> Vec<&'a Replica<'a>> {
     spares
 }
 
-/// Those that a pool promotes before it creates a machine.
+/// The spares that a pool promotes before it creates a machine.
 pub fn takeable<'a>(input: &'a PoolInput) -> Vec<&'a Replica<'a>> {
     let has_died = |spare: &&Replica| spare.machine.spec.warmed.is_some() && spare.needs_attention();
     usable(input).into_iter().filter(|spare| !has_died(spare)).collect()

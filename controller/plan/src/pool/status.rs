@@ -1,6 +1,7 @@
-//! A pool's status. Its Ready condition names the one thing that most needs to be known.
+//! A pool's status.
 
 use super::input::PoolInput;
+use super::ready::{most_urgent, not_ready_reason, paused, replacement_needed};
 use super::replica::Replica;
 use super::{repair, restore, rollout, spares};
 use crate::node;
@@ -9,8 +10,8 @@ use winpool_api::keys::{POOL_LABEL, RETRY};
 use winpool_api::pool::PoolStatus;
 use winpool_api::state::OperationHalt;
 use winpool_api::version::Version;
-use winpool_model::condition::{self, Conditions};
-use winpool_model::pool::{PoolSpecExt, Rollout};
+use winpool_model::condition::Conditions;
+use winpool_model::pool::PoolSpecExt;
 use winpool_model::release::EXPORTER;
 use winpool_model::{Reason, StatusMessage};
 
@@ -25,9 +26,9 @@ pub fn status(input: &PoolInput) -> PoolStatus {
         being_left.min_by_key(|version| Version::parse(version)).or(wanted_version.filter(|_| running().count() > 0));
 
     let mut conditions = Conditions::new(&previous.conditions, input.pool.metadata.generation, input.now);
-    conditions.set_unless("Ready", awaited(input).as_ref());
+    conditions.set_unless("Ready", not_ready_reason(input).as_ref());
     if input.are_nodes_known {
-        conditions.set_unless("AllMachinesReady", foremost(input.replicas, &["Reachable", "Ready"]).as_ref());
+        conditions.set_unless("AllMachinesReady", most_urgent(input.replicas, &["Reachable", "Ready"]).as_ref());
     } else {
         conditions.set("AllMachinesReady", None, &Reason::WaitingForCluster.message("The Nodes cannot be read."));
     }
@@ -67,19 +68,15 @@ pub fn status(input: &PoolInput) -> PoolStatus {
     }
 }
 
-pub fn paused(input: &PoolInput) -> StatusMessage {
-    let until = input.cluster.pause_end.map(|end| format!(", until {end}")).unwrap_or_default();
-    Reason::Paused
-        .message(format!("Paused by pausedUntil on the pool or its HostedCluster{until}. Remove it to go on."))
-}
-
 fn warm_spares(input: &PoolInput) -> usize {
     spares::usable(input).into_iter().filter(|spare| spares::is_warm(spare)).count()
 }
 
-/// Each is there only for a pool that uses what it tells of, but for NodePool's own two.
+/// Only a pool that uses a feature has its condition. Every pool has the two that a NodePool has, and
+/// DisruptionAllowed.
 fn set_automation(input: &PoolInput, conditions: &mut Conditions) {
-    let (spec, fine) = (&input.pool.spec, Reason::AsExpected.message(""));
+    let spec = &input.pool.spec;
+    let fine = Reason::AsExpected.message("");
     let ignored_pods = input.state.autoscaled.as_ref().map(|state| state.ignored_pods.len()).filter(|count| *count > 0);
     let stuck = |count| {
         Reason::AsExpected.message(format!(
@@ -96,8 +93,8 @@ fn set_automation(input: &PoolInput, conditions: &mut Conditions) {
     }
     if spec.wanted_spares() > 0 {
         let cold: Vec<_> = input.spares.iter().filter(|spare| !spares::is_warm(spare)).copied().collect();
-        let awaited = foremost(&cold, &["Ready"]).unwrap_or(Reason::Provisioning.message("Waiting for spares."));
-        conditions.set_unless("WarmPoolReady", (warm_spares(input) < spec.wanted_spares()).then_some(&awaited));
+        let why = most_urgent(&cold, &["Ready"]).unwrap_or(Reason::Provisioning.message("Waiting for spares."));
+        conditions.set_unless("WarmPoolReady", (warm_spares(input) < spec.wanted_spares()).then_some(&why));
     }
     if spec.patching().updates.is_some() || input.pool.wanted_reboot().is_some() {
         conditions.set_unless("AllNodesPatched", unpatched(input).as_ref());
@@ -118,102 +115,7 @@ fn unpatched(input: &PoolInput) -> Option<StatusMessage> {
             .clone()
             .unwrap_or(Reason::Patching.message(format!("Nodes left to patch or reboot: {left}.")))
     });
-    due.or_else(|| foremost(input.replicas, &["Patched"]))
-}
-
-fn awaited(input: &PoolInput) -> Option<StatusMessage> {
-    let wanted = input.pool.spec.wanted();
-    if input.pool.metadata.deletion_timestamp.is_some() {
-        let obstacle =
-            input.target.err().filter(|_| input.with_spares().next().is_none() || !input.are_nodes_known).cloned();
-        let removing =
-            Reason::Cleaning.message(format!("Removing the pool's machines: {} left.", input.with_spares().count()));
-        return Some(foremost(input.replicas, &["Ready"]).or(obstacle).unwrap_or(removing));
-    }
-    let build = match input.target {
-        Ok((build, _)) => build,
-        Err(obstacle) => return Some(obstacle.clone()),
-    };
-    if let Some(found) = restore::without_machine(input).next() {
-        return Some(Reason::Provisioning.message(format!("Taking back the Node {}.", found.node.name)));
-    }
-    let is_done = |replica: &&Replica| {
-        replica.is_serving()
-            && !replica.needs_attention()
-            && input.is_current(replica)
-            && replica.machine.spec.running.as_ref() == Some(build)
-    };
-    let (done, undone): (Vec<Replica>, Vec<Replica>) = input.replicas.iter().partition(is_done);
-    if undone.is_empty() && done.len() == wanted {
-        // A download ends in a rollout, whereas a missing release may stay away for weeks.
-        let downloading = input.cluster.held_back.clone().filter(|cause| !cause.reason.needs_attention());
-        return replacement_needed(input).or(downloading);
-    }
-    if let Some(hold) = restore::hold(input).or(input.cluster.stale.clone()) {
-        return Some(hold);
-    }
-    if let Some(halt) = input.state.halt.as_ref().filter(|_| undone.iter().any(|replica| !input.is_current(replica))) {
-        let is_pinned =
-            input.state.pinned_releases.iter().any(|pinned_releases| pinned_releases.version == build.version);
-        let correction =
-            if is_pinned { "publish other binaries under a new version" } else { "correct the WindowsRelease" };
-        return Some(Reason::RolloutFailed.message(format!(
-            "The rollout of {} failed on {} and has stopped. Set version back, {correction}, or give the pool's \
-             annotation {RETRY} a new value. {}",
-            build.version, halt.machine, halt.message
-        )));
-    }
-    let tally = format!("{} of {wanted} nodes are ready and up to date.", done.len());
-    let on_delete =
-        input.pool.spec.rollout() == Rollout::OnDelete && undone.iter().all(Replica::is_serving) && !undone.is_empty();
-    let by_hand =
-        on_delete.then(|| Reason::ReplacementNeeded.message("The strategy is OnDelete: delete the outdated machines."));
-    let detail = by_hand.or_else(|| foremost(&undone, &["Ready", "UpToDate"]));
-    let detail = if input.is_paused && detail.as_ref().is_none_or(|message| !message.reason.needs_attention()) {
-        Some(paused(input))
-    } else if input.cluster.outside_windows.is_some()
-        && detail.as_ref().is_none_or(|message| message.reason == Reason::WaitingForDisruptionBudget)
-    {
-        input.cluster.outside_windows.clone()
-    } else {
-        detail
-    };
-    Some(
-        detail.map_or(Reason::Provisioning.message(&tally), |message| {
-            message.reason.message(format!("{tally} {message}"))
-        }),
-    )
-}
-
-fn replacement_needed(input: &PoolInput) -> Option<StatusMessage> {
-    let replica =
-        input.staying().find(|replica| input.pool.spec.rollout().is_in_place() && input.needs_replacing(replica))?;
-    let (fault, fields) = match input.pool.spec.windows_version.filter(|_| replica.machine.spec.launch.is_none()) {
-        Some(wanted) => (format!("does not run {wanted}"), "windowsVersion"),
-        None => ("was launched with other settings".into(), "platform, ssh and windowsVersion"),
-    };
-    Some(Reason::ReplacementNeeded.message(format!(
-        "Machine {} {fault}, and an in-place pool cannot change that. Delete the machine, set upgradeType to Replace, \
-         or set {fields} back.",
-        replica.machine.name_any()
-    )))
-}
-
-/// Of the members' first false conditions among `kinds`: trouble before progress, and progress before waiting.
-fn foremost(replicas: &[Replica], kinds: &[&str]) -> Option<StatusMessage> {
-    let message_of = |replica: &Replica| {
-        let mut conditions = kinds.iter().filter_map(|kind| condition::find(replica.machine.conditions(), kind));
-        let message = StatusMessage::of(conditions.find(|condition| condition.status == "False")?)?;
-        Some(message.about(&format!("Machine {}", replica.machine.name_any())))
-    };
-    let notes = replicas.iter().filter_map(message_of).filter(|message| message.reason != Reason::AsExpected);
-    notes.min_by_key(|message| {
-        (
-            !message.reason.needs_attention(),
-            message.reason == Reason::WaitingForDisruptionBudget,
-            message.message.clone(),
-        )
-    })
+    due.or_else(|| most_urgent(input.replicas, &["Patched"]))
 }
 
 fn set_health(input: &PoolInput, conditions: &mut Conditions) {

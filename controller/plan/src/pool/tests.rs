@@ -161,7 +161,7 @@ fn nothing_starts_while_paused_or_blind_and_a_bad_version_only_allows_shrinking(
 }
 
 #[test]
-fn a_turn_needs_staged_files_and_room_in_the_budget() {
+fn an_upgrade_needs_staged_files_and_room_in_the_budget() {
     let mut world = World::of(json!({"replicas": 3}), &["old", "old", "old"]);
     world.machines[0].0.status = None;
     world.set_node_ready(0, false);
@@ -208,7 +208,7 @@ fn machine_names_are_computer_names() {
     }
 }
 
-/// Turns are carried out late, and nodes fail and recover at random.
+/// Disruptions are carried out late, and nodes fail and recover at random.
 #[test]
 fn a_rollout_ends_and_never_takes_a_serving_node_past_the_budget() {
     for seed in 0..60 {
@@ -295,7 +295,7 @@ fn a_replacement_ends_and_keeps_within_its_surge_and_above_its_floor() {
                     }
                     Intent::Delete { name } => {
                         let (leaving, _) =
-                            world.machines.iter_mut().find(|(found, _)| found.name_any() == *name).unwrap();
+                            world.machines.iter_mut().find(|(machine, _)| machine.name_any() == *name).unwrap();
                         merge_into(leaving, &json!({"metadata": {"deletionTimestamp": at(0)}}));
                     }
                     other => panic!("seed {seed}: {other:?}"),

@@ -47,9 +47,11 @@ pub struct Options {
 
 pub async fn run(options: Options, cluster: &ClusterFlags) -> Result<bool> {
     let management = Management::open(cluster).await?;
-    let (follows, deadline) = (options.watch || options.wait, options.timeout.map(|limit| Instant::now() + limit));
+    let follows = options.watch || options.wait;
+    let deadline = options.timeout.map(|limit| Instant::now() + limit);
     let redraws = follows && options.output.is_none() && stdout().is_terminal();
-    let (mut summary, mut shown) = (summarise(&management, &options).await?, None);
+    let mut summary = summarise(&management, &options).await?;
+    let mut shown = None;
     loop {
         if redraws || shown.as_ref() != Some(&summary) {
             let tree = || tree::draw(&summary, Palette::of_stdout(), Timestamp::now());

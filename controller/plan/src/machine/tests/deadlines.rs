@@ -79,7 +79,7 @@ fn a_node_that_may_have_joined_and_a_fault_that_is_not_the_hosts_are_waited_for(
 }
 
 #[test]
-fn a_vm_that_dies_while_it_joins_is_in_trouble_from_the_timeout_on() {
+fn a_vm_that_dies_while_it_joins_needs_attention_from_the_timeout_on() {
     let mut world = World { now: 119, ..dying_at(Verb::Watch).on_vm() };
     assert_eq!(world.run().message.reason, Reason::Joining);
     world.now = 120;

@@ -35,7 +35,7 @@ fn an_adopting_machine_waits_for_its_own_host_and_keeps_it_when_that_is_silent()
         node: machine("a", None).spec.node.unwrap(),
         is_ready: true,
         name: "a".into(),
-        nonce: "token".into(),
+        nonce: "nonce".into(),
         instance_id: None,
     };
     let mut world = World { unadopted: Some(unadopted.clone()), ..World::claimed() };
@@ -51,7 +51,7 @@ fn an_adopting_machine_waits_for_its_own_host_and_keeps_it_when_that_is_silent()
 #[test]
 fn one_that_has_left_since_goes_only_once_both_its_node_and_its_install_are_known_to_be_gone() {
     let mut world = World::serving();
-    world.install().owner = "clusters/next/token".into();
+    world.install().owner = "clusters/next/nonce".into();
     assert_eq!(world.run().step, Step::Wait);
     (world.node, world.outage) = (None, Some(Reason::HostedApiUnreachable.message("")));
     assert_eq!(world.run().step, Step::Wait);
@@ -68,7 +68,7 @@ fn a_deleted_machine_whose_record_is_older_than_its_join_drains_its_node() {
     assert_eq!(world.run().step, Step::Wait);
     let instance_id = Some("a".into());
     world.unadopted =
-        Some(UnadoptedNode { node, is_ready: true, name: "a".into(), nonce: "token".into(), instance_id });
+        Some(UnadoptedNode { node, is_ready: true, name: "a".into(), nonce: "nonce".into(), instance_id });
     world.outage = None;
     world.pods = vec![samples::parse(json!({"metadata": {"name": "web", "namespace": "app", "uid": "1"}}))];
     let web = PodRef { namespace: "app".into(), name: "web".into(), uid: Some("1".into()) };

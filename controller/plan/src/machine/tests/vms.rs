@@ -33,10 +33,11 @@ impl World {
         self.machine.spec.launch.as_mut().unwrap()
     }
 
-    /// The second, attempt and place of each request in ten minutes, to a cloud that always refuses.
+    /// The second, attempt and zone of each request in 450 seconds, to a cloud that always refuses. Whatever the
+    /// jitter, that is time for six rounds and not for seven.
     fn requests(&mut self, why: Reason, is_terminal: bool) -> Vec<(i64, u32, String)> {
         let mut requests = vec![];
-        for second in 0..600 {
+        for second in 0..450 {
             self.now = second;
             while self.run().step == Step::Provision {
                 let recorded = with_create_requested(&self.machine.spec).unwrap_or(self.machine.spec.clone());
@@ -52,12 +53,27 @@ impl World {
 #[test]
 fn a_refusal_is_asked_again_with_the_same_key_and_ever_less_often() {
     let requests = World::unlaunched().requests(Reason::QuotaExceeded, false);
-    assert_eq!(requests, [0, 10, 30, 70, 150, 310].map(|second| (second, 0, "a".to_string())));
+    assert_eq!(requests.len(), 6);
+    assert!(requests.iter().all(|(_, attempt, zone)| *attempt == 0 && zone == "a"));
+    for (pair, longest) in requests.windows(2).zip([10, 20, 40, 80, 160]) {
+        assert!((longest * 3 / 4..=longest).contains(&(pair[1].0 - pair[0].0)), "{requests:?}");
+    }
+}
+
+#[test]
+fn machines_that_are_refused_together_ask_again_at_different_times() {
+    let requests = |nonce: &str| {
+        let mut world = World::unlaunched();
+        world.machine.spec.nonce = nonce.into();
+        world.requests(Reason::QuotaExceeded, false)
+    };
+    assert_eq!(requests("one"), requests("one"));
+    assert_ne!(requests("one"), requests("another"));
 }
 
 #[test]
 fn requests_that_are_all_refused_unread_leave_no_doubt() {
-    for (why, requests) in [(Reason::PermissionDenied, 6), (Reason::CredentialsRejected, 6), (Reason::Throttled, 200)] {
+    for (why, requests) in [(Reason::PermissionDenied, 6), (Reason::CredentialsRejected, 6), (Reason::Throttled, 150)] {
         let mut world = World::unlaunched();
         assert_eq!(world.requests(why, false).len(), requests);
         assert!(!world.launch().create_requested && world.launch().was_never_accepted(), "{why}");
@@ -75,9 +91,11 @@ fn refused_credentials_leave_open_whether_an_earlier_request_made_a_vm() {
 }
 
 #[test]
-fn a_lack_of_capacity_tries_every_place_with_a_new_key_before_it_pauses() {
+fn a_lack_of_capacity_tries_every_zone_with_a_new_key_before_it_pauses() {
     let requests = World::unlaunched().requests(Reason::InsufficientCapacity, true);
-    let expected = [(0, 0, "a"), (0, 1, "b"), (10, 2, "a"), (10, 3, "b"), (30, 4, "a")];
+    let (second, third) = (requests[2].0, requests[4].0);
+    assert!((8..=10).contains(&second) && (15..=20).contains(&(third - second)), "{requests:?}");
+    let expected = [(0, 0, "a"), (0, 1, "b"), (second, 2, "a"), (second, 3, "b"), (third, 4, "a")];
     assert_eq!(
         requests[..5],
         expected.map(|(second, attempt, failure_domain)| (second, attempt, failure_domain.to_string()))

@@ -12,19 +12,19 @@ use winpool_api::automation::HostKind;
 use winpool_api::state::Autoscaled;
 
 fn real_node(replica: &Replica, survey: &Survey) -> Option<NodeInfo> {
-    let found = replica.node.filter(|found| replica.is_serving() && !node::is_cordoned(found))?;
+    let node = replica.node.filter(|node| replica.is_serving() && !node::is_cordoned(node))?;
     // These two lag behind a Node that has become Ready.
-    let taints = node::taints(found).iter().filter(|taint| {
+    let taints = node::taints(node).iter().filter(|taint| {
         !["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"].contains(&taint.key.as_str())
     });
     let mut node_info = NodeInfo {
         machine: Some(replica.machine.name_any()),
-        labels: found.labels().clone(),
+        labels: node.labels().clone(),
         taints: taints.cloned().collect(),
-        free: amounts(found.status.iter().flat_map(|status| status.allocatable.iter().flatten())),
+        free: amounts(node.status.iter().flat_map(|status| status.allocatable.iter().flatten())),
         pods: vec![],
     };
-    survey.pods.get(&found.name_any())?.iter().for_each(|requirements| node_info.put(requirements));
+    survey.pods.get(&node.name_any())?.iter().for_each(|requirements| node_info.put(requirements));
     Some(node_info)
 }
 
@@ -36,7 +36,7 @@ pub(super) struct ExpectedNodes<'a> {
     /// `None` for a pool of VMs.
     pub supply: Option<HostSupply>,
     real: Vec<NodeInfo>,
-    /// Those of them that run only DaemonSets, with their kind of host.
+    /// The real nodes that run only DaemonSets, with their kind of host.
     empty: Vec<(Option<HostKind>, NodeInfo)>,
 }
 
@@ -80,10 +80,11 @@ impl<'a> ExpectedNodes<'a> {
     }
 
     pub fn offer(&self) -> Option<Offer> {
-        let (input, replicas) = (self.input, by_name(self.input));
+        let input = self.input;
+        let replicas = by_name(self.input);
         let is_coming = |replica: &&&Replica| {
             let is_unsurveyed = replica.is_serving()
-                && replica.node.is_some_and(|found| !self.survey.pods.contains_key(&found.name_any()));
+                && replica.node.is_some_and(|node| !self.survey.pods.contains_key(&node.name_any()));
             let is_on_its_way =
                 !replica.has_joined() || replica.is_changing() || replica.node.is_some_and(node::awaits_last_check);
             is_unsurveyed || (is_on_its_way && !replica.needs_attention())
@@ -111,7 +112,7 @@ fn by_name<'a>(input: &'a PoolInput) -> Vec<&'a Replica<'a>> {
     replicas
 }
 
-/// `state` has the size to count on.
+/// The pool's offer at the size that `autoscaled` has.
 pub fn offer(input: &PoolInput, autoscaled: &Autoscaled) -> Option<Offer> {
     ExpectedNodes::new(input, autoscaled)?.offer()
 }

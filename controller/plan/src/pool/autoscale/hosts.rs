@@ -16,11 +16,11 @@ pub struct HostSupply {
     available: Vec<HostKind>,
     /// What each machine has or is about to claim, by its name.
     by_machine: HashMap<String, HostKind>,
-    /// Of all the hosts that suit the pool, free or not.
+    /// The kinds of all the hosts that suit the pool, free or not.
     kinds: Vec<HostKind>,
 }
 
-/// Any of them may be what a host runs that has never been on.
+/// The kinds that a host which was never inspected may turn out to be.
 fn of_unknown_size(input: &PoolInput) -> Vec<HostKind> {
     let mut versions = input.pool.spec.windows_version.map_or(WindowsVersion::ALL.into(), |named| vec![named]);
     versions.sort_by_key(|version| *version != WindowsVersion::DEFAULT);
@@ -75,8 +75,9 @@ impl HostSupply {
         counted
     }
 
-    /// It waits for a kind of host that is not to be had, and would keep the pool from growing by the kinds that are.
-    pub fn is_in_the_way(&self, replica: &Replica) -> bool {
+    /// Whether the machine waits for a kind of host that there is none of, and so keeps the pool from growing by the
+    /// kinds that there are.
+    pub fn blocks_growth(&self, replica: &Replica) -> bool {
         let spec = &replica.machine.spec;
         let is_waiting = spec.wanted_host.is_some() && spec.instance_id.is_none() && replica.needs_attention();
         is_waiting && !self.available.is_empty() && !self.by_machine.contains_key(&replica.machine.name_any())

@@ -24,46 +24,51 @@ use winpool_api::automation::HostKind;
 use winpool_api::state::{Autoscaled, Intent, PoolState};
 use winpool_model::duration::or_minutes;
 
-/// The rest are seen to once these have their nodes.
+/// The most pending pods that are considered. The rest follow once these have their nodes.
 const MAX_PENDING: usize = 2000;
-/// A pod that stays pending for this long beside a node with room wants something else.
+/// A pod that stays pending for this long beside a node with room waits for something other than a node.
 const SCHEDULING_LIMIT: SignedDuration = SignedDuration::from_mins(5);
-/// What it wanted may have come since.
+/// How long such a pod gets no node. What it waited for may have come by then.
 const IGNORED_FOR: SignedDuration = SignedDuration::from_hours(1);
 const MAX_IGNORED_PODS: usize = 200;
-/// A node goes only on the strength of a survey this young.
-const FRESH: SignedDuration = SignedDuration::from_secs(5);
+/// A node is removed only by a survey that is no older than this.
+const MAX_SURVEY_AGE: SignedDuration = SignedDuration::from_secs(5);
 
 /// The size that the pool is to have.
 pub fn size(pool: &WindowsNodePool, state: &PoolState, machines: usize) -> Option<u16> {
-    let Some(scaling) = &pool.spec.auto_scaling else { return pool.spec.replicas };
+    let Some(limits) = &pool.spec.auto_scaling else { return pool.spec.replicas };
     let chosen =
         state.autoscaled.as_ref().map_or(u16::try_from(machines).unwrap_or(u16::MAX), |autoscaled| autoscaled.size);
-    Some(chosen.min(scaling.max).max(scaling.min))
+    Some(chosen.min(limits.max).max(limits.min))
 }
 
+/// Whether a node that has been idle `since` is due to be removed.
 fn is_due(pool: &WindowsNodePool, since: Timestamp, now: Timestamp) -> bool {
     now.duration_since(since)
         >= or_minutes(pool.spec.auto_scaling.as_ref().and_then(|given| given.scale_down_after.as_ref()), 10)
 }
 
-/// How old a survey may be. `None` if the pool needs none: it could not shrink, and no pod waits, nor a machine for one.
+/// How old a survey may be. `None` if the pool needs none, since it could not shrink and neither a pod nor a machine
+/// waits.
 pub fn survey_age(input: &PoolInput, has_pending: bool) -> Option<SignedDuration> {
-    let (pool, state, now) = (input.pool, input.state, input.now);
+    let pool = input.pool;
+    let state = input.state;
+    let now = input.now;
     let awaits_host =
         |replica: &Replica| replica.machine.spec.wanted_host.is_some() && replica.machine.spec.instance_id.is_none();
     let could_shrink = pool.spec.wanted() > pool.spec.auto_scaling.as_ref()?.min.into();
     let is_removing =
         state.autoscaled.iter().flat_map(|autoscaled| autoscaled.idle.values()).any(|since| is_due(pool, *since, now));
-    // Each node takes a request.
+    // A survey takes a request for each node, so a larger pool surveys less often.
     let usual = SignedDuration::from_secs((pool.spec.wanted() as i64 / 5).max(10));
     (could_shrink || has_pending || input.staying().any(awaits_host)).then_some(if is_removing {
-        FRESH / 2
+        MAX_SURVEY_AGE / 2
     } else {
         usual
     })
 }
 
+/// The autoscaling part of the pool's record, brought up to date.
 pub(crate) fn remember(input: &PoolInput) -> Option<Autoscaled> {
     let earlier = input.pool.spec.auto_scaling.as_ref().map(|_| input.state.autoscaled.clone().unwrap_or_default())?;
     Some(Autoscaled {
@@ -73,9 +78,9 @@ pub(crate) fn remember(input: &PoolInput) -> Option<Autoscaled> {
     })
 }
 
-fn pending_pods(autoscaling: &AutoscaleInputs, own: &Offer, autoscaled: &Autoscaled) -> Vec<PodRequirements> {
+fn pending_pods(inputs: &AutoscaleInputs, own: &Offer, autoscaled: &Autoscaled) -> Vec<PodRequirements> {
     // The two watches may disagree on a pod that has just been placed.
-    let node_infos = autoscaling.offers.iter().chain([own]).flat_map(|offer| &offer.node_infos);
+    let node_infos = inputs.offers.iter().chain([own]).flat_map(|offer| &offer.node_infos);
     let bound: HashSet<_> = node_infos
         .flat_map(|node_info| &node_info.pods)
         .filter_map(|requirements| requirements.pod.metadata.uid.as_ref())
@@ -83,10 +88,9 @@ fn pending_pods(autoscaling: &AutoscaleInputs, own: &Offer, autoscaled: &Autosca
     let counts = |pod: &&Arc<Pod>| {
         pod.metadata.uid.as_ref().is_some_and(|uid| !bound.contains(uid) && !autoscaled.ignored_pods.contains_key(uid))
     };
-    let mut pending_pods: Vec<_> =
-        autoscaling.pending.iter().filter(counts).cloned().map(PodRequirements::new).collect();
+    let mut pending_pods: Vec<_> = inputs.pending.iter().filter(counts).cloned().map(PodRequirements::new).collect();
     pending_pods.retain(|requirements| {
-        own.is_asked_for(requirements) || autoscaling.offers.iter().any(|offer| offer.would_admit(requirements))
+        own.is_asked_for(requirements) || inputs.offers.iter().any(|offer| offer.would_admit(requirements))
     });
     pending_pods.sort_by_cached_key(|requirements| {
         (Reverse(["cpu", "memory"].map(|name| requirements.requests.get(name).copied())), requirements.pod.uid())
@@ -97,11 +101,11 @@ fn pending_pods(autoscaling: &AutoscaleInputs, own: &Offer, autoscaled: &Autosca
 
 /// The pool's own offer once all pools have shared out the pods, and the pods that went to a real node.
 fn after_sharing<'a>(
-    autoscaling: &AutoscaleInputs,
+    inputs: &AutoscaleInputs,
     own: &Offer,
     pending_pods: &'a [PodRequirements],
 ) -> (Offer, Vec<(String, &'a PodRequirements)>) {
-    let mut offers = autoscaling.offers.clone();
+    let mut offers = inputs.offers.clone();
     offers.sort_by(|a, b| a.pool.cmp(&b.pool));
     let index = offers.partition_point(|other| other.pool < own.pool);
     offers.insert(index, own.clone());
@@ -111,10 +115,10 @@ fn after_sharing<'a>(
 
 /// The hosts that the machines which are about to be created should claim, for as many as pending pods wait for.
 pub(crate) fn wanted_hosts(input: &PoolInput) -> Vec<HostKind> {
-    let autoscaling = input.cluster.autoscaling.as_ref().filter(|autoscaling| autoscaling.hosts.is_some());
-    let Some((autoscaling, autoscaled)) = autoscaling.zip(remember(input)) else { return vec![] };
+    let inputs = input.cluster.autoscaling.as_ref().filter(|inputs| inputs.hosts.is_some());
+    let Some((inputs, autoscaled)) = inputs.zip(remember(input)) else { return vec![] };
     let Some(own) = offer(input, &autoscaled) else { return vec![] };
-    after_sharing(autoscaling, &own, &pending_pods(autoscaling, &own, &autoscaled)).0.chosen
+    after_sharing(inputs, &own, &pending_pods(inputs, &own, &autoscaled)).0.chosen
 }
 
 /// The existing host that a machine has claimed.
@@ -127,10 +131,9 @@ fn ignore_stuck_pods(input: &PoolInput, autoscaled: &mut Autoscaled, placed: &[(
     let is_old =
         |since: Option<Timestamp>| since.is_some_and(|since| input.now.duration_since(since) >= SCHEDULING_LIMIT);
     for (machine, requirements) in placed {
-        let found =
+        let node =
             input.staying().find(|replica| replica.machine.name_any() == *machine).and_then(|replica| replica.node);
-        let ready_since =
-            found.and_then(node::readiness).and_then(|ready| Some(ready.last_transition_time.as_ref()?.0));
+        let ready_since = node.and_then(node::readiness).and_then(|ready| Some(ready.last_transition_time.as_ref()?.0));
         if is_old(ready_since)
             && is_old(requirements.pod.creation_timestamp().map(|time| time.0))
             && autoscaled.ignored_pods.len() < MAX_IGNORED_PODS
@@ -140,12 +143,13 @@ fn ignore_stuck_pods(input: &PoolInput, autoscaled: &mut Autoscaled, placed: &[(
     }
 }
 
-/// All that are empty, or else one, and that only while nothing else is being moved.
+/// The machines to remove: all idle ones that are empty, or else one idle one, and that only while nothing else is
+/// being drained.
 fn removals(
     input: &PoolInput,
     autoscaled: &mut Autoscaled,
     own: &Offer,
-    awaited: &HashSet<&String>,
+    needed: &HashSet<&String>,
     survey: &Survey,
 ) -> Vec<String> {
     let real = || own.node_infos.iter().filter_map(|node_info| Some((node_info.machine.as_ref()?, node_info)));
@@ -153,8 +157,8 @@ fn removals(
         input.staying().filter_map(|replica| Some((replica.machine.name_any(), replica.node?))).collect();
     let is_idle = |(name, node_info): &(&String, &NodeInfo)| {
         let others = real().filter(|(other, _)| other != name).map(|(_, other)| other);
-        !awaited.contains(name)
-            && nodes.get(*name).is_some_and(|found| idle::is_idle(found, node_info, others, &survey.budgets))
+        !needed.contains(name)
+            && nodes.get(*name).is_some_and(|node| idle::is_idle(node, node_info, others, &survey.budgets))
     };
     let idle: Vec<_> = real().filter(is_idle).collect();
     let since = |name: &String| autoscaled.idle.get(name).copied().unwrap_or(input.now);
@@ -165,41 +169,39 @@ fn removals(
     let (empty, busy): (Vec<_>, Vec<_>) = due.partition(|(_, node_info)| idle::workload(node_info).next().is_none());
     let is_moving =
         |replica: &Replica| replica.is_changing() || (replica.machine.is_deleting() && !replica.is_cancelled());
-    let is_calm = !input.replicas.iter().any(is_moving);
+    let is_stable = !input.replicas.iter().any(is_moving);
     let chosen: Vec<&(&String, &NodeInfo)> =
-        if empty.is_empty() && is_calm { busy.into_iter().take(1).collect() } else { empty };
+        if empty.is_empty() && is_stable { busy.into_iter().take(1).collect() } else { empty };
     chosen
         .into_iter()
-        .filter(|_| input.now.duration_since(survey.at) <= FRESH)
+        .filter(|_| input.now.duration_since(survey.at) <= MAX_SURVEY_AGE)
         .map(|(name, _)| (*name).clone())
         .collect()
 }
 
 /// True if the size has changed. A smaller one comes with the intents that delete the right machines.
 pub(crate) fn resize(input: &PoolInput, state: &mut PoolState) -> bool {
-    let Some(((autoscaling, scaling), autoscaled)) =
-        input.cluster.autoscaling.as_ref().zip(input.pool.spec.auto_scaling.as_ref()).zip(state.autoscaled.as_mut())
-    else {
-        return false;
-    };
+    let Some(inputs) = &input.cluster.autoscaling else { return false };
+    let Some(limits) = &input.pool.spec.auto_scaling else { return false };
+    let Some(autoscaled) = &mut state.autoscaled else { return false };
     let earlier = autoscaled.clone();
     let Some(expected) = ExpectedNodes::new(input, &earlier) else { return false };
     let Some(own) = expected.offer() else { return false };
-    let is_in_the_way =
-        |replica: &&Replica| expected.supply.as_ref().is_some_and(|supply| supply.is_in_the_way(replica));
-    if let Some(replica) = input.staying().find(is_in_the_way) {
-        autoscaled.size = autoscaled.size.saturating_sub(1).max(scaling.min);
+    let blocks_growth =
+        |replica: &&Replica| expected.supply.as_ref().is_some_and(|supply| supply.blocks_growth(replica));
+    if let Some(replica) = input.staying().find(blocks_growth) {
+        autoscaled.size = autoscaled.size.saturating_sub(1).max(limits.min);
         state.intents = vec![Intent::Delete { name: replica.machine.name_any() }];
         return true;
     }
-    let is_pending = |uid: &String| autoscaling.pending.iter().any(|pod| pod.metadata.uid.as_ref() == Some(uid));
+    let is_pending = |uid: &String| inputs.pending.iter().any(|pod| pod.metadata.uid.as_ref() == Some(uid));
     autoscaled.ignored_pods.retain(|uid, since| is_pending(uid) && input.now.duration_since(*since) < IGNORED_FOR);
 
-    let pending_pods = pending_pods(autoscaling, &own, autoscaled);
-    let (after, placed) = after_sharing(autoscaling, &own, &pending_pods);
+    let pending_pods = pending_pods(inputs, &own, autoscaled);
+    let (after, placed) = after_sharing(inputs, &own, &pending_pods);
     ignore_stuck_pods(input, autoscaled, &placed);
     let growth = own.growth_left - after.growth_left;
-    let excess = usize::from(autoscaled.size.saturating_sub(scaling.min));
+    let excess = usize::from(autoscaled.size.saturating_sub(limits.min));
     if growth > 0 || excess == 0 {
         autoscaled.idle.clear();
         autoscaled.size += growth as u16;
@@ -207,16 +209,16 @@ pub(crate) fn resize(input: &PoolInput, state: &mut PoolState) -> bool {
     }
 
     let mut going =
-        removals(input, autoscaled, &own, &placed.iter().map(|(machine, _)| machine).collect(), &autoscaling.survey);
-    // A rollout's new machines are no growth.
+        removals(input, autoscaled, &own, &placed.iter().map(|(machine, _)| machine).collect(), &inputs.survey);
+    // Machines that cannot join and that no pod waits for go too, unless a rollout has made them.
     if !input.is_replacing() {
         let is_awaited = |node_info: NodeInfo| {
             pending_pods.iter().any(|requirements| node_info.is_asked_for(requirements) && node_info.fits(requirements))
         };
-        let is_futile = |replica: &&Replica| {
+        let is_useless = |replica: &&Replica| {
             !replica.has_joined() && replica.needs_attention() && !is_awaited(expected.node_of(replica))
         };
-        going.extend(input.staying().filter(is_futile).map(|replica| replica.machine.name_any()));
+        going.extend(input.staying().filter(is_useless).map(|replica| replica.machine.name_any()));
     }
     going.truncate(excess);
     autoscaled.idle.retain(|name, _| !going.contains(name));

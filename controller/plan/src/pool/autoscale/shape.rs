@@ -18,7 +18,7 @@ use winpool_model::facts::Size;
 use winpool_model::quantity::millis;
 
 const BUILD: &str = "node.kubernetes.io/windows-build";
-const OF_THE_PLATFORM: [&str; 4] = [BUILD, ZONE, "topology.kubernetes.io/region", "node.kubernetes.io/instance-type"];
+const PLATFORM_LABELS: [&str; 4] = [BUILD, ZONE, "topology.kubernetes.io/region", "node.kubernetes.io/instance-type"];
 const MAX_RESOURCES: usize = 64;
 const MAX_RESOURCE_BYTES: usize = 350;
 
@@ -26,31 +26,31 @@ fn settings(pool: &PoolSpec) -> String {
     template::digest(json!([template::settings(pool), pool.node.as_ref().map(|node| &node.kubelet)]))
 }
 
-/// From a real node where there is one, else what was remembered.
+/// The shape of a real node where there is one, else the one that was remembered.
 pub fn learn(input: &PoolInput, earlier: Option<Shape>) -> Option<Shape> {
     let settings = settings(&input.pool.spec);
     let real = input
         .staying()
         .filter(|replica| replica.is_serving() && input.is_current(replica))
         .filter_map(|replica| replica.node);
-    let Some(found) = real.min_by_key(|found| &found.metadata.name) else {
+    let Some(node) = real.min_by_key(|node| &node.metadata.name) else {
         return earlier.filter(|earlier| earlier.settings == settings);
     };
     let has_one_failure_domain = input.template.is_none_or(|template| template.failure_domains.len() == 1);
-    let mut labels = found.labels().clone();
-    labels.retain(|key, _| OF_THE_PLATFORM.contains(&key.as_str()) && (key != ZONE || has_one_failure_domain));
-    Some(Shape { settings, labels, allocatable: allocatable(found) })
+    let mut labels = node.labels().clone();
+    labels.retain(|key, _| PLATFORM_LABELS.contains(&key.as_str()) && (key != ZONE || has_one_failure_domain));
+    Some(Shape { settings, labels, allocatable: allocatable(node) })
 }
 
-/// A node can report any number of resources, and they must not fill the annotation that holds the ledger.
-fn allocatable(found: &Node) -> BTreeMap<String, String> {
-    let mut all: Vec<_> = found.status.iter().flat_map(|status| status.allocatable.iter().flatten()).collect();
+/// A node can report any number of resources, and they must not fill the pool's record.
+fn allocatable(node: &Node) -> BTreeMap<String, String> {
+    let mut all: Vec<_> = node.status.iter().flat_map(|status| status.allocatable.iter().flatten()).collect();
     all.retain(|(name, quantity)| name.len() + quantity.0.len() <= MAX_RESOURCE_BYTES);
     all.sort_by_key(|(name, _)| !["cpu", "memory", "ephemeral-storage", "pods"].contains(&name.as_str()));
     all.into_iter().take(MAX_RESOURCES).map(|(name, quantity)| (name.clone(), quantity.0.clone())).collect()
 }
 
-/// Its labels and taints alone. `windows` is that of a pool which names none.
+/// A new node with only its labels and taints. `windows` is the version for a pool that names none.
 pub fn marked(name: &str, pool: &PoolSpec, windows: Option<WindowsVersion>) -> NodeInfo {
     let windows = pool.windows_version.or(windows).unwrap_or(WindowsVersion::DEFAULT);
     let has_hyper_v = pool.node.as_ref().is_some_and(|node| node.hyper_v_isolation == Some(true));
@@ -66,7 +66,7 @@ pub fn marked(name: &str, pool: &PoolSpec, windows: Option<WindowsVersion>) -> N
     NodeInfo { labels, taints: node::wanted_taints(pool), ..Default::default() }
 }
 
-/// The hardware, less what the kubelet reserves.
+/// A node's allocatable resources: its hardware, less what the kubelet reserves.
 fn estimate(pool: &PoolSpec, size: Option<Size>) -> Amounts {
     let kubelet = json!(pool.node.as_ref().and_then(|node| node.kubelet.as_ref()));
     let less_reserved = |name: &str, whole: Option<u64>, default: &str| {
@@ -94,20 +94,23 @@ fn estimate(pool: &PoolSpec, size: Option<Size>) -> Amounts {
         .collect()
 }
 
-/// Whether the size of the pool's next VM is.
+/// Whether the size of the pool's next VM is known.
 pub fn is_known(input: &PoolInput, shape: Option<&Shape>, survey: &Survey) -> bool {
     let given = input.pool.spec.auto_scaling.as_ref().and_then(|scaling| scaling.node_allocatable.as_ref());
     shape.is_some() || survey.size.is_some() || given.is_some_and(|given| given.contains_key("cpu"))
 }
 
 fn size_of(host: HostKind) -> Option<Size> {
-    let (processors, memory_bytes) = (host.processors.into(), u64::from(host.memory_mib) << 20);
+    let processors = host.processors.into();
+    let memory_bytes = u64::from(host.memory_mib) << 20;
     (processors > 0).then_some(Size { processors, memory_bytes, windows: Some(host.windows_version) })
 }
 
-/// With its DaemonSets' pods on it. Existing hosts differ, so there `host` counts for more than the pool's other nodes.
+/// The next node, with its DaemonSets' pods on it. Existing hosts differ, so there `host` counts for more than the
+/// pool's other nodes.
 pub fn next_node(input: &PoolInput, shape: Option<&Shape>, survey: &Survey, host: Option<HostKind>) -> NodeInfo {
-    let (pool, size) = (&input.pool.spec, host.map_or(survey.size, size_of));
+    let pool = &input.pool.spec;
+    let size = host.map_or(survey.size, size_of);
     let windows = host.map(|host| host.windows_version).or(size.and_then(|size| size.windows));
     let mut node_info = marked(&input.pool.name_any(), pool, windows);
     let given = pool.auto_scaling.iter().flat_map(|scaling| scaling.node_allocatable.iter().flatten());
@@ -136,7 +139,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_a_node_reports_cannot_fill_the_ledger_or_crowd_out_its_size() {
+    fn what_a_node_reports_cannot_fill_the_record_or_crowd_out_its_size() {
         let mut told: BTreeMap<_, _> = (0..9000).map(|number| (format!("a.example.com/{number}"), "1")).collect();
         told.extend([("a".repeat(300_000), "1"), ("A".repeat(300_000), "1"), ("cpu".into(), "4")]);
         let kept = allocatable(&crate::samples::parse(json!({"status": {"allocatable": told}})));

@@ -285,16 +285,16 @@ fn two_pools_together_add_what_one_would_and_stay_within_their_limits() {
             .map(|(name, max)| World { pending: pods.clone(), ..World::new(name, max) });
         let mut offers = [None, None];
         for _ in 0..40 {
-            let turn = random.usize(..2);
-            let world = &mut worlds[turn];
-            world.offers = offers[1 - turn].iter().cloned().collect();
-            offers[turn] = Some(world.decide(random.u64(..)));
+            let index = random.usize(..2);
+            let world = &mut worlds[index];
+            world.offers = offers[1 - index].iter().cloned().collect();
+            offers[index] = Some(world.decide(random.u64(..)));
             if random.bool() {
                 world.carry_out();
             }
             let joined = random.choice(&world.machines).map(|(machine, _)| machine.name_any());
             joined.into_iter().for_each(|name| world.add_node(&name, &[]));
-            assert!(world.machines.len() <= limits[turn].into(), "seed {seed}");
+            assert!(world.machines.len() <= limits[index].into(), "seed {seed}");
         }
         let total: u16 = worlds.iter().map(|world| world.state.autoscaled.as_ref().unwrap().size).sum();
         assert_eq!(usize::from(total), alone.min((limits[0] + limits[1]).into()), "seed {seed}");

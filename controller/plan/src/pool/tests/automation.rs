@@ -26,7 +26,7 @@ impl World {
         world
     }
 
-    /// What is decided at each second, if every turn is over at once and helps nothing.
+    /// What is decided at each second, if every repair is over at once and helps nothing.
     fn repairs(&mut self, seconds: std::ops::Range<i64>) -> Vec<(i64, String)> {
         let mut all = vec![];
         for now in seconds {
@@ -78,7 +78,7 @@ fn a_repair_rises_step_by_step_and_skips_what_needs_ssh() {
 }
 
 #[test]
-fn many_failures_brake_repairs_and_any_outage_restarts_their_timers() {
+fn many_failures_stop_repairs_and_any_outage_restarts_their_timers() {
     assert_eq!([(2, 2), (4, 2), (9, 9)].map(|(size, dead)| World::repairing(size, dead).repairs(0..999).len()), [0; 3]);
     assert_eq!(World::repairing(5, 2).repairs(0..101).len(), 1, "within maxUnavailable");
     let outages: [fn(&mut World, bool); 3] = [
@@ -131,7 +131,7 @@ fn a_failed_patch_stops_the_others_until_a_retry() {
 }
 
 #[test]
-fn a_host_that_does_not_return_from_a_chore_is_power_cycled_and_a_patch_then_halts() {
+fn a_host_that_does_not_return_from_an_operation_is_power_cycled_and_a_patch_then_halts() {
     for (operation, second, halts) in [(Operation::RepairByRebooting, 1300, false), (Operation::Patch, 8500, true)] {
         let mut world = World::repairing(3, 1);
         world.machines[0].0.spec.change = Some(Change::operation(&build("new"), operation, None));
@@ -148,7 +148,7 @@ fn a_drain_that_is_blocked_holds_up_no_repair() {
     assert_eq!(world.repairs(0..101), [(100, "RepairByApplying m0".into())]);
 }
 
-/// Two pools upgrade, patch and reboot at once. Turns are carried out late, and the window opens and closes at random.
+/// Two pools upgrade, patch and reboot at once. Disruptions are carried out late, and the window opens and closes at random.
 #[test]
 fn all_work_shares_one_budget_and_begins_only_inside_a_window() {
     for seed in 0..40 {
@@ -196,10 +196,13 @@ fn all_work_shares_one_budget_and_begins_only_inside_a_window() {
                 machine.metadata.generation =
                     machine.metadata.generation.map(|was| was + i64::from(machine.spec.change.is_some()));
             }
-            let out = worlds
+            let unavailable = worlds
                 .each_ref()
                 .map(|world| world.machines.iter().filter(|(machine, _)| machine.spec.change.is_some()).count());
-            assert!(out[0] + out[1] <= shared && out[disrupt] <= own_budget, "seed {seed}: {out:?}");
+            assert!(
+                unavailable[0] + unavailable[1] <= shared && unavailable[disrupt] <= own_budget,
+                "seed {seed}: {unavailable:?}"
+            );
         }
         for (machine, _) in worlds.iter().flat_map(|world| &world.machines) {
             let pending = machine.status.as_ref().unwrap().pending_updates;

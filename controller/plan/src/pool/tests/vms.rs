@@ -2,7 +2,7 @@ use super::*;
 use winpool_api::launch::Launch;
 
 impl World {
-    /// A pool of VMs in three zones, with a machine in each place given.
+    /// A pool of VMs in three zones, with a machine in each zone given.
     pub(super) fn of_vms(replicas: usize, failure_domains: &[&str]) -> Self {
         let spec = json!({"replicas": replicas, "platform": {"type": "GCP", "gcp": {"machineType": "small"}}});
         let mut world = Self::of(spec, &vec!["new"; failure_domains.len()]);
@@ -58,11 +58,14 @@ fn a_vm_that_does_not_join_is_replaced_after_a_longer_wait_each_time() {
         }
         minutes.push((world.now - launched) / 60);
     }
-    assert_eq!(minutes, [30, 32, 36, 44]);
+    for (waited, longest) in minutes.iter().zip([0, 2, 6, 14]) {
+        assert!((30 + longest * 3 / 4..=30 + longest).contains(waited), "{minutes:?}");
+    }
+    assert!(minutes.is_sorted_by(|earlier, later| earlier < later));
 }
 
 #[test]
-fn a_trouble_that_the_next_vm_would_have_too_replaces_none() {
+fn a_failure_that_the_next_vm_would_have_too_replaces_none() {
     let mut world = World::of_vms(1, &["a"]);
     world.fail_to_join(Reason::JumpHostFailed);
     world.now = 99_999;
