@@ -86,7 +86,7 @@ fn lifecycle(lab: &Lab, instances: impl Fn() -> Vec<String>, made: usize, upgrad
     writes.extend(stage(lab, "delete", || {
         management.run("delete wnp/win --wait=false");
         await_with_writes(lab, || management.names("wnp,wm").is_empty());
-        until(0, || management.each("secrets,serviceaccounts,wh", "{.metadata.finalizers}").len());
+        until(0, || management.each("secrets,serviceaccounts,windowshoststates", "{.metadata.finalizers}").len());
     }));
     assert_one_each(0);
     assert!(hosted.names("serviceaccounts,clusterroles,clusterrolebindings,secrets -A -l winpool.io/pool").is_empty());
