@@ -57,7 +57,9 @@ spec:
         summary: The pool {{ $labels.namespace }}/{{ $labels.name }} has been deleting for over an hour.
         runbook: docs/alerts.md#winpooldeletionstuck
     - alert: WinpoolReconcilesFailing
-      expr: sum by (kind) (rate(winpool_reconcile_errors_total[5m])) > 0.05
+      expr: |
+        sum by (kind) (winpool_reconcile_failing_objects) > 0
+          or sum by (kind) (rate(winpool_reconcile_errors_total[5m])) > 0.05
       for: 30m
       labels: {severity: warning}
       annotations:

@@ -14,6 +14,8 @@ pub enum RecordStep<S> {
     PatchSubject(Value),
     /// Delete the record, and then remove the finalizer of the user's object.
     Remove,
+    /// Remove the record's own finalizer.
+    Release,
 }
 
 /// Stores a record that was converted from format 1, and then brings the user's object in line with it. Each step waits
@@ -34,6 +36,13 @@ pub fn sync_record<S: State>(recorded: &Recorded<S>, wants_finalizer: bool) -> O
         patch["metadata"]["finalizers"] = json!(finalizers);
     }
     (!patch.is_null()).then_some(RecordStep::PatchSubject(patch))
+}
+
+/// For a record that is of no use, since it is damaged.
+pub fn release_if_deleted<S: State>(recorded: &Recorded<S>) -> Option<RecordStep<S>> {
+    let record = recorded.record.as_ref()?;
+    let is_held = record.finalizers().iter().any(|finalizer| finalizer == FINALIZER);
+    (is_held && record.metadata.deletion_timestamp.is_some()).then_some(RecordStep::Release)
 }
 
 /// Whether a record whose user's object is absent may lose its own finalizer. It is never deleted unasked, since that

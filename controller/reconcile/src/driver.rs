@@ -94,7 +94,8 @@ impl<C: Controller> Driver<'_, C> {
         drop((timer, permits));
         let requeue = match outcome {
             Ok(requeue) => {
-                self.backoffs.lock().remove(&key);
+                let earlier = self.backoffs.lock().remove(&key);
+                self.count_failing(earlier.map(|(class, _)| class), None);
                 requeue
             }
             Err(error) => Some(span.in_scope(|| self.after_error(&key, &error))),
@@ -102,6 +103,12 @@ impl<C: Controller> Driver<'_, C> {
         drop(span);
         tokio::time::sleep(self.controller.rest(&key)).await;
         requeue
+    }
+
+    /// Backoff makes the errors of one object rare, so their rate cannot show that it keeps failing.
+    fn count_failing(&self, before: Option<ErrorClass>, now: Option<ErrorClass>) {
+        let count = |class: Option<ErrorClass>| i64::from(class.is_some_and(|class| class != ErrorClass::InProgress));
+        self.services.metrics.failing_objects.with_label_values(&[C::KIND]).add(count(now) - count(before));
     }
 
     fn after_error(&self, key: &Key, error: &Error) -> Duration {
@@ -122,7 +129,9 @@ impl<C: Controller> Driver<'_, C> {
             self.services.metrics.reconcile_errors.with_label_values(&[kind]).inc();
         }
         let mut backoffs = self.backoffs.lock();
-        let kept = backoffs.remove(key).filter(|(earlier, _)| *earlier == class);
+        let earlier = backoffs.remove(key);
+        self.count_failing(earlier.as_ref().map(|(earlier, _)| *earlier), Some(class));
+        let kept = earlier.filter(|(earlier, _)| *earlier == class);
         let mut backoff = kept.map_or_else(|| backoff_for(class, &self.services.observer.random), |(_, kept)| kept);
         let delay = backoff.next_delay();
         backoffs.insert(key.clone(), (class, backoff));

@@ -24,6 +24,11 @@ pub async fn act<S: State<Subject: Object>>(
             }
             writer.set_finalizer(&*subject.object, FINALIZER, false).await?;
         }
+        RecordStep::Release => {
+            if let Some(record) = &subject.record {
+                writer.set_finalizer(&**record, FINALIZER, false).await?;
+            }
+        }
     }
     Ok(None)
 }

@@ -46,6 +46,17 @@ fn a_bad_record_stops_changes_until_it_is_rebuilt(lab: &Lab) {
     retry(lab, "wnp/win", "1");
     lab.await_ready();
 
+    let mut backup: Value = serde_json::from_str(&management.run(&format!("get {POOL_RECORD} -o json"))).unwrap();
+    backup["metadata"] = json!({"name": "win"});
+    backup["spec"]["intents"] = json!([{"delete": {"name": lab.machine_on("host-1")}}]);
+    management.patch(POOL_RECORD, json!({"spec": {"keptVersion": "4.2O"}}));
+    lab.await_reason("ValidationFailed", "is damaged");
+    management.run(&format!("delete {POOL_RECORD} --wait=false"));
+    lab.await_reason("RecordMissing", "WindowsNodePoolState win");
+    management.attempt("create -f -", backup.to_string()).unwrap();
+    until("", || management.get(POOL_RECORD, "{.spec.intents}{.spec.restored}"));
+    lab.await_ready();
+
     remove_all(lab, "windowsnodepoolstates");
     lab.await_reason("RecordMissing", "WindowsNodePoolState win");
     retry(lab, "wnp/win", "2");

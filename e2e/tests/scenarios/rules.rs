@@ -94,8 +94,8 @@ fn every_alert_has_a_runbook_and_fires_only_when_it_should() {
         ),
         (
             "WinpoolReconcilesFailing",
-            &[("winpool_reconcile_errors_total", rising)],
-            &[&[("winpool_reconcile_errors_total", "0+1x130")]],
+            &[("winpool_reconcile_failing_objects", one)],
+            &[&[("winpool_reconcile_errors_total", "0+1x130"), ("winpool_reconcile_failing_objects", "0x120 1x10")]],
         ),
         ("WinpoolProviderFailing", &[(&failed, rising), (&done, rising)], &[&[(&failed, "0+1x130"), (&done, rising)]]),
         ("WinpoolProviderThrottled", &[(&throttled, rising)], &[&[(&throttled, "0x120 0+60x10"), (&done, rising)]]),

@@ -31,6 +31,9 @@ pub struct PoolState {
     /// The pool's UID. A pool with another one has been restored.
     #[serde(rename = "poolUID", skip_serializing_if = "Option::is_none")]
     pub pool_uid: Option<String>,
+    /// This record's own UID. A record with another one has been restored, though its pool may not have been.
+    #[serde(rename = "recordUID", skip_serializing_if = "Option::is_none")]
+    pub record_uid: Option<String>,
     /// Set while a restored spec may be older than the nodes. An edit of the pool or a new winpool.io/retry confirms it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored: Option<Restored>,
@@ -85,6 +88,12 @@ pub struct Restored {
     pub generation: Option<i64>,
     /// The value of winpool.io/retry that the pool was restored with.
     pub retry: Option<String>,
+}
+
+impl Restored {
+    pub fn of(pool: &crate::pool::WindowsNodePool) -> Self {
+        Self { generation: pool.metadata.generation, retry: pool.retry().map(String::from) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -18,10 +18,12 @@ use winpool_model::hosted::{HostedCluster, NetworkObjects};
 use winpool_model::registries::Registries;
 use winpool_model::{Reason, StatusMessage};
 use winpool_plan::{advice, cluster};
-use winpool_runtime::error::ApiResult;
+use winpool_runtime::error::{ApiError, ApiResult};
 use winpool_runtime::{Key, Reader, Scope};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
+/// For the request that tells one failed read from a server that is down.
+const PROBE_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct ClusterTracker {
     observer: Arc<Observer>,
@@ -133,10 +135,7 @@ impl ClusterTracker {
 
         let is_same_server = self.connection.as_ref().is_some_and(|open| open.address == management.address);
         let last = last.filter(|_| is_same_server);
-        let reading = timeout(ANSWER_LIMIT, self.read_hosted_api(&management.address, hosted.external.is_some())).await;
-        let silent =
-            || Reason::HostedApiUnreachable.message(format!("The hosted API gave no answer in {ANSWER_LIMIT:?}."));
-        let (connection, facts) = reading.map_err(|_| silent())??;
+        let (connection, facts) = self.read_hosted_api(&management.address, hosted.external.is_some()).await?;
         let connection = self.connection.insert(connection);
         let last_of_connection = last.filter(|last| last.connection_id == connection.id);
         let facts = match (facts, last_of_connection) {
@@ -207,7 +206,10 @@ impl ClusterTracker {
     ) -> Result<(Connection, ApiResult<HostedFacts>), StatusMessage> {
         let connection = match self.connection.take().filter(|open| open.is_alive() && open.address == *address) {
             Some(open) => open,
-            None => Connection::open(&self.observer, &self.key, address.clone(), self.listener.clone()).await?,
+            None => {
+                let opening = Connection::open(&self.observer, &self.key, address.clone(), self.listener.clone());
+                timeout(ANSWER_LIMIT, opening).await.map_err(|_| silent())??
+            }
         };
         let reader = &connection.reader;
         let reading = async {
@@ -216,11 +218,17 @@ impl ClusterTracker {
             let external = if is_external { Some(SelfDescription::read(reader).await?) } else { None };
             Ok(HostedFacts { network, system_daemon_sets, external })
         };
-        let facts = reading.await;
+        let facts = timeout(ANSWER_LIMIT, reading).await;
+        let facts =
+            facts.unwrap_or_else(|_| Err(ApiError::Service(format!("it gave no answer in {ANSWER_LIMIT:?}").into())));
         Ok((connection, facts))
     }
 }
 
+fn silent() -> StatusMessage {
+    Reason::HostedApiUnreachable.message(format!("The hosted API gave no answer in {ANSWER_LIMIT:?}."))
+}
+
 async fn answers(reader: &Reader) -> bool {
-    matches!(timeout(ANSWER_LIMIT, reader.version()).await, Ok(Ok(_)))
+    matches!(timeout(PROBE_LIMIT, reader.version()).await, Ok(Ok(_)))
 }

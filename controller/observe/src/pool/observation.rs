@@ -212,7 +212,9 @@ fn or_last(
 ) -> (Arc<Resolution>, Option<StatusMessage>) {
     let failed_read = resolution.target.as_ref().err().filter(|why| why.reason == Reason::RequestFailed);
     match memory.last.as_ref().filter(|last| last.of == of) {
-        Some(last) if failed_read.is_some() && last.resolution.target.is_ok() => {
+        Some(last)
+            if failed_read.is_some() && last.resolution.target.as_ref().is_ok_and(|target| !target.needs_key) =>
+        {
             (last.resolution.clone(), failed_read.cloned())
         }
         Some(last) if *last.resolution == resolution => (last.resolution.clone(), None),

@@ -1,11 +1,13 @@
 //! Whether a cluster is there, is paused, or has yet to get its overlay.
 
+use super::facts::check_binding;
 use crate::network;
 use jiff::Timestamp;
 use serde_json::Value;
-use winpool_api::WindowsNodePool;
-use winpool_api::cluster::Network;
+use std::sync::Arc;
 use winpool_api::state::PoolState;
+use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::cluster::ClusterSettings;
 use winpool_model::hosted::{HostedCluster, NetworkObjects};
 use winpool_model::record::Recorded;
 
@@ -41,22 +43,35 @@ pub fn pause(pool: &WindowsNodePool, hosted: Option<&HostedCluster>, now: Timest
     ends.into_iter().max().map(|end| Pause { end })
 }
 
+/// A pool with its record and its machines.
+pub struct ClusterPool {
+    pub pool: Recorded<PoolState>,
+    pub machines: Vec<Arc<WindowsMachine>>,
+}
+
+impl ClusterPool {
+    /// A pool whose record cannot be used may belong to an earlier cluster of the same name.
+    fn may_change(&self, hosted: &HostedCluster, now: Timestamp) -> bool {
+        let recorded = self.pool.state().and_then(|state| state.infra_id.as_ref());
+        let bound_to = self.machines.iter().map(|machine| &machine.spec.infra_id).chain(recorded);
+        self.pool.fault(!self.machines.is_empty()).is_none()
+            && check_binding(hosted, bound_to).is_ok()
+            && !self.pool.is_deleting()
+            && pause(&self.pool, Some(hosted), now).is_none()
+    }
+}
+
 /// The merge patch that turns on OVN's hybrid overlay, if one of `pools` waits for that.
 pub fn overlay_to_enable(
     hosted: &HostedCluster,
-    consent: Option<&Network>,
+    settings: Option<&ClusterSettings>,
     objects: &NetworkObjects,
-    pools: &[Recorded<PoolState>],
+    pools: &[ClusterPool],
     now: Timestamp,
 ) -> Option<Value> {
-    let is_active = |pool: &&Recorded<PoolState>| {
-        let bound_to = pool.state().and_then(|state| state.infra_id.as_ref());
-        bound_to.is_none_or(|infra_id| *infra_id == hosted.spec.infra_id)
-            && !pool.is_deleting()
-            && pause(pool, Some(hosted), now).is_none()
-    };
-    pools.iter().filter(is_active).find_map(|pool| {
-        match network::plan(hosted, consent, objects, pool.spec.windows_version) {
+    let consent = settings.filter(|settings| settings.fault(false).is_none())?.spec.network.as_ref();
+    pools.iter().filter(|member| member.may_change(hosted, now)).find_map(|member| {
+        match network::plan(hosted, consent, objects, member.pool.spec.windows_version) {
             Ok(network::Plan::Enable(patch)) => Some(patch),
             Ok(network::Plan::Use(_)) | Err(_) => None,
         }
@@ -90,16 +105,26 @@ mod tests {
         assert_eq!(pause(&paused, None, at(10)), None);
     }
 
+    fn is_overlay_enabled(network: Value, pool: Recorded<PoolState>, machines: Vec<Arc<WindowsMachine>>) -> bool {
+        let settings = Arc::new(parse(json!({"metadata": {"name": "demo"}, "spec": {"network": network}})));
+        let (settings, pools) = (ClusterSettings::new(settings, None), [ClusterPool { pool, machines }]);
+        overlay_to_enable(&HostedCluster::default(), Some(&settings), &NetworkObjects::default(), &pools, at(0))
+            .is_some()
+    }
+
     #[test]
-    fn the_overlay_is_enabled_only_with_consent_and_for_a_pool_that_is_not_paused() {
-        let consent: Network = parse(json!({"hybridOverlay": {"cidr": "10.136.0.0/14"}}));
-        let (active, paused) = (pool(json!({})), pool(json!({"pausedUntil": "true"})));
-        let is_enabled = |consent, pools: &[&WindowsNodePool]| {
-            let pools: Vec<_> =
-                pools.iter().map(|pool| samples::stored((*pool).clone(), PoolState::default())).collect();
-            overlay_to_enable(&HostedCluster::default(), consent, &NetworkObjects::default(), &pools, at(0)).is_some()
-        };
-        assert!(is_enabled(Some(&consent), &[&paused, &active]));
-        assert!(!is_enabled(Some(&consent), &[&paused]) && !is_enabled(None, &[&active]));
+    fn the_overlay_is_enabled_only_with_consent_and_for_an_active_pool_that_is_known_to_be_of_this_cluster() {
+        let consent = || json!({"hybridOverlay": {"cidr": "10.136.0.0/14"}});
+        let recorded = |spec| samples::stored(pool(spec), PoolState::default());
+        assert!(is_overlay_enabled(consent(), recorded(json!({})), vec![]));
+        assert!(!is_overlay_enabled(json!(null), recorded(json!({})), vec![]));
+        assert!(!is_overlay_enabled(consent(), recorded(json!({"pausedUntil": "true"})), vec![]));
+
+        let mut of_another = samples::machine("a", None);
+        of_another.spec.infra_id = "another".into();
+        assert!(!is_overlay_enabled(consent(), recorded(json!({})), vec![Arc::new(of_another)]));
+        let mut without_record = pool(json!({}));
+        without_record.metadata.finalizers = Some(vec![winpool_api::keys::FINALIZER.into()]);
+        assert!(!is_overlay_enabled(consent(), Recorded::new(Arc::new(without_record), None), vec![]));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::input::HostInput;
 use super::step::Step;
-use crate::record::{RecordStep, sync_record};
+use crate::record::{RecordStep, release_if_deleted, sync_record};
 use kube::ResourceExt;
 use winpool_api::state::HostStateSpec;
 use winpool_model::host::Host;
@@ -30,7 +30,7 @@ pub fn repair(input: &HostInput) -> Step {
     } else if input.host.is_deleting() && claimed_by.is_none() {
         Step::Record(RecordStep::Remove)
     } else {
-        Step::Wait
+        release_if_deleted(input.host).map_or(Step::Wait, Step::Record)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Whether a pool's record can be used, and how it is rebuilt if not.
 
-use super::restore::has_settled;
+use super::restore::{forget_stale_plans, has_settled};
+use crate::record::{RecordStep, release_if_deleted};
 use crate::unadopted;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
@@ -34,18 +35,36 @@ pub fn open(input: &PoolRecordInput) -> Result<PoolState, StatusMessage> {
     let pool = input.pool;
     let fault = match pool.state() {
         Some(state) => match damage(state, input.machines) {
-            None => return Ok(state.clone()),
+            None => return Ok(noting_a_restore(input, state.clone())),
             Some(damage) => Some(pool.damaged(damage)),
         },
         None if pool.record.is_none() && input.machines.is_empty() => absence(input),
         None => pool.fault(true),
     };
     match fault {
-        None => Ok(PoolState::default()),
+        // A pool that has had a record may have VMs without Nodes, and a key that they trust.
+        None => Ok(PoolState { restored_at: pool.has_finalizer().then_some(input.now), ..Default::default() }),
         // Deleting a pool needs nothing that only its record knew.
         Some(_) if input.is_rebuild_requested || pool.is_deleting() => Ok(rebuild(input)),
         Some(fault) => Err(fault),
     }
+}
+
+/// A record that is restored without its pool is as stale as one that is restored with it.
+fn noting_a_restore(input: &PoolRecordInput, mut state: PoolState) -> PoolState {
+    let uid = input.pool.record.as_ref().and_then(|record| record.uid());
+    if state.record_uid.is_some() && state.record_uid != uid {
+        forget_stale_plans(&mut state);
+        state.restored = Some(Restored::of(input.pool));
+        state.restored_at = Some(input.now);
+    }
+    PoolState { record_uid: uid, ..state }
+}
+
+/// For a pool that is stopped. A damaged record that the user deletes may go, so that a backup's can take its place.
+pub fn release_if_damaged(pool: &Recorded<PoolState>, machines: &[&WindowsMachine]) -> Option<RecordStep<PoolState>> {
+    let is_damaged = pool.state().is_none_or(|state| damage(state, machines).is_some());
+    release_if_deleted(pool).filter(|_| is_damaged)
 }
 
 /// What the schema cannot rule out. Without its version, a pool would follow the control plane unasked.
@@ -58,10 +77,9 @@ fn damage(state: &PoolState, machines: &[&WindowsMachine]) -> Option<&'static st
 
 /// For a pool with neither a record nor machines. A new record would keep the one in a backup from being restored.
 fn absence(input: &PoolRecordInput) -> Option<StatusMessage> {
-    // Nothing is resolved, and so nothing is stored, while the Nodes cannot be read.
-    if !input.pool.has_finalizer() || input.nodes.is_none() {
+    if !input.pool.has_finalizer() {
         None
-    } else if input.own_nodes().next().is_some() {
+    } else if input.nodes.is_none() || input.own_nodes().next().is_some() {
         input.pool.fault(true)
     } else if has_settled(input.pool, input.now) {
         None
@@ -76,10 +94,9 @@ fn rebuild(input: &PoolRecordInput) -> PoolState {
     let versions = input.machines.iter().filter_map(|machine| Some(&machine.spec.running.as_ref()?.version));
     // A pool that is younger than one of its Nodes was restored, so its spec may be out of date too.
     let is_restored = input.own_nodes().any(|node| node.creation_timestamp() < pool.creation_timestamp());
-    let restored = Restored { generation: pool.metadata.generation, retry: pool.retry().map(String::from) };
     PoolState {
         pool_uid: pool.uid(),
-        restored: is_restored.then_some(restored),
+        restored: is_restored.then(|| Restored::of(pool)),
         restored_at: Some(input.now),
         kept_version: versions.max_by_key(|version| Version::parse(version)).cloned(),
         held_secrets: needed_secrets(input.machines.iter().copied()),
@@ -160,13 +177,42 @@ mod tests {
         let [new, restored] = [new, restored].map(|pool| Recorded::new(Arc::new(pool), None));
         assert!(open(&PoolRecordInput { now: at(100), ..input(&new, &[]) }).is_ok());
         assert!(open(&PoolRecordInput { now: at(129), ..input(&restored, &[]) }).is_err());
-        assert!(open(&input(&restored, &[])).is_ok());
+        assert!(open(&PoolRecordInput { nodes: None, ..input(&restored, &[]) }).is_err());
+        assert_eq!(open(&input(&restored, &[])).unwrap().restored_at, Some(at(1000)));
+        assert_eq!(open(&input(&new, &[])), Ok(PoolState::default()));
 
         let older_node = node(0);
         let nodes = [&older_node];
         let with_node = PoolRecordInput { nodes: Some(&nodes), ..input(&restored, &[]) };
         assert_eq!(open(&with_node).unwrap_err().reason, Reason::RecordMissing);
         assert!(open(&PoolRecordInput { is_rebuild_requested: true, ..with_node }).unwrap().restored.is_some());
+    }
+
+    fn with_record_metadata(pool: &mut Recorded<PoolState>, metadata: Value) {
+        merge_into(&mut Arc::make_mut(pool.record.as_mut().unwrap()).metadata, &metadata);
+    }
+
+    #[test]
+    fn a_record_that_is_restored_alone_loses_its_size_and_its_deletions() {
+        let backed_up = json!({"poolUID": "u", "recordUID": "a", "autoscaled": {"size": 2}, "intents": [{"delete": {"name": "m"}}]});
+        let mut pool = stored(object(json!({})), samples::parse::<PoolState>(backed_up));
+        with_record_metadata(&mut pool, json!({"uid": "a"}));
+        assert_eq!(open(&input(&pool, &[])).as_ref().ok(), pool.state());
+        with_record_metadata(&mut pool, json!({"uid": "b"}));
+        let state = open(&input(&pool, &[])).unwrap();
+        assert!(state.restored.is_some() && state.autoscaled.is_none() && state.intents.is_empty());
+        assert_eq!(state.record_uid.as_deref(), Some("b"));
+    }
+
+    #[test]
+    fn a_deleted_record_may_go_only_if_it_is_damaged() {
+        for (version, step) in [("4.20", None), ("x", Some(RecordStep::Release))] {
+            let state = PoolState { kept_version: Some(version.into()), ..Default::default() };
+            let mut pool = stored(object(json!({})), state);
+            assert_eq!(release_if_damaged(&pool, &[]), None);
+            with_record_metadata(&mut pool, json!({"deletionTimestamp": at(0), "finalizers": [FINALIZER]}));
+            assert_eq!(release_if_damaged(&pool, &[]), step);
+        }
     }
 
     #[test]

@@ -48,6 +48,12 @@ pub fn awaits(input: &PoolInput, name: &str) -> bool {
     can_adopt(input) && without_machine(input).any(|unadopted| unadopted.name == name)
 }
 
+/// What was about to happen at the time of the backup may be wrong by now, and so may the size that autoscaling chose.
+pub fn forget_stale_plans(state: &mut PoolState) {
+    state.intents.retain(|intent| matches!(intent, Intent::Create { .. }));
+    state.autoscaled = None;
+}
+
 /// Records whether the pool was restored. One that comes back from Git has no record, and shows as restored by its
 /// unadopted Nodes.
 pub fn remember(input: &PoolInput, state: &mut PoolState) {
@@ -57,10 +63,9 @@ pub fn remember(input: &PoolInput, state: &mut PoolState) {
         state.pool_uid = input.pool.uid();
     }
     if is_new_object {
-        // What was about to happen at the time of the backup may be wrong by now.
-        state.intents.retain(|intent| matches!(intent, Intent::Create { .. }));
+        forget_stale_plans(state);
     }
-    let current = Restored { generation: input.pool.metadata.generation, retry: input.pool.retry().map(String::from) };
+    let current = Restored::of(input.pool);
     let is_unconfirmed = is_new_object || state.restored.as_ref() == Some(&current);
     let was_held = state.restored.is_some();
     state.restored = (is_unconfirmed && !agrees(input)).then_some(current);

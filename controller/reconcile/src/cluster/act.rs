@@ -13,6 +13,7 @@ use winpool_model::cluster::ClusterSettings;
 use winpool_observe::cluster::{ClusterSnapshot, ClusterStatus, network_operator_kind};
 use winpool_observe::{Group, credentials, request_failed};
 use winpool_plan::cluster::record::{self, ClusterRecordInput};
+use winpool_plan::cluster::{ClusterPool, overlay_to_enable};
 use winpool_plan::record::RetryValues;
 use winpool_runtime::Key;
 
@@ -76,10 +77,11 @@ impl Work<'_> {
             return false;
         }
         let cache = self.services.cache();
-        let pools: Vec<_> = cache.pools_of(self.key).iter().filter_map(|pool| cache.pool(&Key::of(&**pool))).collect();
-        let consent = settings.and_then(|settings| settings.spec.network.as_ref());
-        let patch =
-            winpool_plan::cluster::overlay_to_enable(hosted, consent, &client.network, &pools, self.services.now());
+        let with_machines =
+            |key: Key| Some(ClusterPool { pool: cache.pool(&key)?, machines: cache.machines.of(&Group::Pool(key)) });
+        let pools: Vec<_> =
+            cache.pools_of(self.key).iter().filter_map(|pool| with_machines(Key::of(&**pool))).collect();
+        let patch = overlay_to_enable(hosted, settings, &client.network, &pools, self.services.now());
         let Some(patch) = patch else { return false };
         let (writer, kind, operator) =
             (self.services.hosted_writer(client), network_operator_kind(), Key::global("cluster"));

@@ -20,7 +20,7 @@ use winpool_plan::pool::Replica;
 use winpool_runtime::error::{ApiResult, is_kind_missing};
 use winpool_runtime::{Key, Scope, Writer};
 
-/// How often what others may have changed is read again.
+/// What others may have changed is read again by the first reconcile after this long.
 const RECHECK: Duration = Duration::from_secs(25);
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 /// Each write holds all targets, so a cluster with more than this many is told of new ones only once in `BATCH_PERIOD`.

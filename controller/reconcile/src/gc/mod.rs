@@ -4,6 +4,7 @@ use crate::cluster::Clusters;
 use crate::driver::{Controller, Requeue};
 use crate::error::Error;
 use crate::services::Services;
+use futures::future::join_all;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use std::sync::Arc;
@@ -94,15 +95,12 @@ impl GcController {
                 sweeps.push(Sweep { pool, launch });
             }
         }
-        let (names, mut outcome): (Vec<_>, _) = (pools.iter().map(|pool| pool.name_any()).collect(), Ok(()));
-        for sweep in &sweeps {
-            // One site that fails holds up no other.
-            outcome = outcome.and(match self.find_orphans(sweep, client, &names).await {
-                Ok(orphans) => self.act(sweep, &orphans).await,
-                Err(error) => Err(error),
-            });
-        }
-        outcome
+        let names: Vec<_> = pools.iter().map(|pool| pool.name_any()).collect();
+        // One site that fails or hangs holds up no other.
+        let sweeping = sweeps
+            .iter()
+            .map(|sweep| async { self.act(sweep, &self.find_orphans(sweep, client, &names).await?).await });
+        join_all(sweeping).await.into_iter().collect()
     }
 }
 

@@ -44,12 +44,12 @@ impl Act<'_> {
         let (services, host) = (self.services, self.host);
         let record_step = match step {
             Step::Record(RecordStep::Remove) => {
-                self.holds.release(services, host).await?;
+                self.holds.release(services, host.record.as_deref()).await?;
                 RecordStep::Remove
             }
             Step::Record(step) => step,
             Step::SwapHeldSecret(state) => {
-                self.holds.release(services, host).await?;
+                self.holds.release(services, host.record.as_deref()).await?;
                 RecordStep::Save(state)
             }
             Step::Reclaim(name) => {

@@ -8,7 +8,9 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use winpool_api::keys::FINALIZER;
+use winpool_api::state::HostStateSpec;
 use winpool_model::host::Host;
+use winpool_model::record::Record;
 use winpool_observe::records;
 use winpool_plan::host::needed_secret;
 use winpool_runtime::Key;
@@ -20,14 +22,14 @@ const RECHECK: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct SecretHolds(Mutex<HashMap<Key, Instant>>);
 
-fn recorded_secret(host: &Host) -> Option<Key> {
-    Some(Key::beside(&**host, host.state()?.held_secret.as_ref()?))
+fn recorded_secret(record: &Record<HostStateSpec>) -> Option<Key> {
+    Some(Key::beside(record, record.spec.as_ref().ok()?.held_secret.as_ref()?))
 }
 
 impl SecretHolds {
     /// Holds the Secret that the host's record names.
     pub async fn keep(&self, services: &Services, host: &Host) -> Result<(), Error> {
-        let Some(secret) = recorded_secret(host) else { return Ok(()) };
+        let Some(secret) = host.record.as_deref().and_then(recorded_secret) else { return Ok(()) };
         let mut seen = self.0.lock().await;
         seen.retain(|_, at| at.elapsed() < RECHECK);
         if !seen.contains_key(&secret) && set(services, &secret, true).await? {
@@ -37,11 +39,11 @@ impl SecretHolds {
     }
 
     /// Lets go of the Secret that the host's record names, unless another host needs it.
-    pub async fn release(&self, services: &Services, host: &Host) -> Result<(), Error> {
-        let Some(secret) = recorded_secret(host) else { return Ok(()) };
+    pub async fn release(&self, services: &Services, record: Option<&Record<HostStateSpec>>) -> Result<(), Error> {
+        let Some((record, secret)) = record.zip(record.and_then(recorded_secret)) else { return Ok(()) };
         let mut seen = self.0.lock().await;
         let needs_it =
-            |other: &Host| other.metadata.name != host.metadata.name && needed_secret(other) == Some(&secret.name);
+            |other: &Host| other.metadata.name != record.metadata.name && needed_secret(other) == Some(&secret.name);
         // The watch may only keep a hold. The host that it shows as the last to let go comes here too.
         if !services.cache().hosts(&secret.namespace).iter().any(needs_it) {
             seen.remove(&secret);

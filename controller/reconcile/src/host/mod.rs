@@ -70,9 +70,13 @@ impl HostController {
         self.entries.remove(key);
         let services = &self.services;
         let Some(record) = services.cache().host_records.get(key) else { return Ok(None) };
-        let is_held =
-            records::release_orphan(&services.writer, &record, !dependents(&services.observer, key).is_empty()).await?;
-        Ok(is_held.then_some(RESYNC))
+        let has_dependents = !dependents(&services.observer, key).is_empty();
+        // A host goes without its finalizer if it is replaced while it is being deleted.
+        if !has_dependents {
+            self.holds.release(services, Some(&record)).await?;
+        }
+        let is_held = records::release_orphan(&services.writer, &record, has_dependents).await?;
+        Ok((is_held || has_dependents).then_some(RESYNC))
     }
 
     /// The pool of a machine that has the host may ask for the host's record to be rebuilt too.

@@ -6,8 +6,10 @@ mod objects;
 
 use durations::Durations;
 use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
-use std::sync::{Arc, OnceLock};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
+use std::sync::{Arc, OnceLock, Weak};
 use winpool_api::platform::PlatformKind;
 use winpool_model::ProviderError;
 use winpool_model::Reason;
@@ -29,7 +31,7 @@ const SSH_FAILURES: [Reason; 5] = [
 #[derive(Clone)]
 pub struct Metrics {
     registry: Registry,
-    leading: Arc<OnceLock<objects::Source>>,
+    leading: Arc<OnceLock<Leading>>,
     leader: IntGauge,
     provider_calls: IntCounterVec,
     ssh_calls: IntCounter,
@@ -37,9 +39,16 @@ pub struct Metrics {
     pub(crate) durations: Arc<Durations>,
     pub(crate) reconcile_seconds: HistogramVec,
     pub(crate) reconcile_errors: IntCounterVec,
+    pub(crate) failing_objects: IntGaugeVec,
     release_bytes_sent: IntCounter,
     pub(crate) csr_approvals: IntCounter,
     pub(crate) csr_refusals: IntCounter,
+}
+
+/// The observer's providers count their calls in the metrics, so a strong reference to it would be a cycle.
+struct Leading {
+    observer: Weak<Observer>,
+    pools: RegistryReader<ResolvedPool>,
 }
 
 fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> prometheus::Result<M> {
@@ -53,6 +62,7 @@ impl Metrics {
         let counter = |name, help| add(&registry, IntCounter::new(name, help));
         let counters = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
         let seconds = HistogramOpts::new("winpool_reconcile_duration_seconds", "Time that a reconcile took.");
+        let failing = Opts::new("winpool_reconcile_failing_objects", "Objects whose last reconcile failed.");
         Ok(Self {
             leading: Arc::default(),
             leader: add(&registry, IntGauge::new("winpool_leader", "1 on the replica that holds the Lease."))?,
@@ -70,6 +80,7 @@ impl Metrics {
                 "Reconciles that ended in a failed request.",
                 &["kind"],
             )?,
+            failing_objects: add(&registry, IntGaugeVec::new(failing, &["kind"]))?,
             release_bytes_sent: counter("winpool_release_sent_bytes_total", "Bytes of programs copied to hosts.")?,
             csr_approvals: counter("winpool_csr_approvals_total", "Certificate requests approved.")?,
             csr_refusals: counter("winpool_csr_refusals_total", "Certificate requests for our nodes left pending.")?,
@@ -89,7 +100,7 @@ impl Metrics {
         for machine in observer.cache.machines.all() {
             self.durations.follow(&machine, observer.clock.now());
         }
-        self.leading.get_or_init(|| objects::Source { observer, pools });
+        self.leading.get_or_init(|| Leading { observer: Arc::downgrade(&observer), pools });
         self.leader.set(1);
     }
 
@@ -99,6 +110,7 @@ impl Metrics {
 
     pub(crate) fn begin_kind(&self, kind: &str) {
         self.reconcile_errors.with_label_values(&[kind]);
+        self.failing_objects.with_label_values(&[kind]).set(0);
     }
 
     pub fn count_release_bytes_sent(&self, bytes: u64) {
@@ -124,8 +136,10 @@ impl Metrics {
     /// Only the leader tells of objects, so that sums over replicas are right.
     pub fn render(&self) -> prometheus::Result<String> {
         let mut families = self.registry.gather();
-        if let Some(source) = self.leading.get() {
-            families.extend(objects::describe(source)?.gather());
+        if let Some(leading) = self.leading.get()
+            && let Some(observer) = leading.observer.upgrade()
+        {
+            families.extend(objects::describe(&objects::Source { observer, pools: leading.pools.clone() })?.gather());
         }
         TextEncoder::new().encode_to_string(&families)
     }

@@ -17,6 +17,7 @@ use winpool_observe::Observer;
 use winpool_observe::pool::PoolObservation;
 use winpool_plan::pool::deletion::Finalization;
 use winpool_plan::pool::new_machine;
+use winpool_plan::pool::record::release_if_damaged;
 use winpool_plan::record::{RecordStep, sync_record};
 use winpool_plan::runtime_classes;
 use winpool_runtime::error::unless_gone;
@@ -79,9 +80,19 @@ impl Act<'_> {
         if let Some(Finalization::DiscardVms(vms)) = finalization {
             return self.discard(vms, decided).await;
         }
-        self.offer_runtime_classes().await?;
+        // A hosted cluster that refuses a RuntimeClass must not hold up what has been decided.
+        let offered = self.offer_runtime_classes().await;
         for intent in &decided.intents {
             self.carry_out(intent).await?;
+        }
+        offered
+    }
+
+    /// The only write for a pool that its record, or its cluster's, has stopped.
+    pub async fn release_damaged_record(&self) -> Result<(), Error> {
+        let machines: Vec<_> = self.observation.machines.iter().map(Arc::as_ref).collect();
+        if let Some(step) = release_if_damaged(self.pool, &machines) {
+            records::act(&self.services.writer, self.pool, step).await?;
         }
         Ok(())
     }
@@ -180,7 +191,7 @@ impl Act<'_> {
             services.observer.reader.get(&key).await?.map(Arc::new),
         );
         let held = &self.observation.state.held_secrets | &pool.edited(|_| ()).held_secrets;
-        holds::sync(services, &pool, &held, &BTreeSet::new()).await?;
+        holds::release(services, &key, &held).await?;
         ssh_key::delete_generated(services, &pool).await?;
         records::act(&services.writer, &pool, RecordStep::Remove).await.map(drop)
     }

@@ -2,7 +2,6 @@
 
 use crate::services::Services;
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
-use kube::ResourceExt;
 use std::collections::BTreeSet;
 use winpool_api::{WindowsNodePool, keys};
 use winpool_model::pool::PoolSpecExt;
@@ -17,19 +16,31 @@ pub async fn sync(
     recorded: &BTreeSet<String>,
     needed: &BTreeSet<String>,
 ) -> ApiResult<()> {
+    let key = &Key::of(pool);
     for name in recorded {
-        set::<Secret>(services, pool, name, needed.contains(name)).await?;
+        set::<Secret>(services, key, name, needed.contains(name)).await?;
     }
     if !recorded.is_empty() {
         let needs_account = !needed.is_empty() && pool.spec.platform_descriptor().is_public_cloud;
-        set::<ServiceAccount>(services, pool, keys::CLOUD_ACCOUNT, needs_account).await?;
+        set::<ServiceAccount>(services, key, keys::CLOUD_ACCOUNT, needs_account).await?;
     }
     Ok(())
 }
 
-async fn set<K: Object>(services: &Services, pool: &WindowsNodePool, name: &str, is_needed: bool) -> ApiResult<()> {
-    if let Some(object) = services.observer.reader.get::<K>(&Key::beside(pool, name)).await? {
-        services.writer.set_finalizer(&object, &keys::pool_finalizer(&pool.name_any()), is_needed).await?;
+/// Releases all of the `recorded` Secrets, also for a pool that has gone.
+pub async fn release(services: &Services, pool: &Key, recorded: &BTreeSet<String>) -> ApiResult<()> {
+    for name in recorded {
+        set::<Secret>(services, pool, name, false).await?;
+    }
+    if !recorded.is_empty() {
+        set::<ServiceAccount>(services, pool, keys::CLOUD_ACCOUNT, false).await?;
+    }
+    Ok(())
+}
+
+async fn set<K: Object>(services: &Services, pool: &Key, name: &str, is_needed: bool) -> ApiResult<()> {
+    if let Some(object) = services.observer.reader.get::<K>(&pool.sibling(name)).await? {
+        services.writer.set_finalizer(&object, &keys::pool_finalizer(&pool.name), is_needed).await?;
     }
     Ok(())
 }

@@ -74,7 +74,13 @@ impl PoolController {
             enqueue_all(&services.queues.machines, &machines);
         }
         if let Some(record) = services.cache().pool_records.get(key) {
-            // Its last machine's deletion enqueues the key again.
+            // A pool goes without its finalizer if it is replaced while it is being deleted. Its last machine's deletion
+            // enqueues the key again.
+            if let Ok(state) = &record.spec
+                && machines.is_empty()
+            {
+                holds::release(services, key, &state.held_secrets).await?;
+            }
             records::release_orphan(&services.writer, &record, !machines.is_empty()).await?;
         }
         Ok(None)
@@ -156,9 +162,16 @@ impl PoolController {
         if finalization == Some(Finalization::Release) {
             return act.release().await.map(|()| Some(RESYNC));
         }
-        let acted = if is_stopped { Ok(()) } else { act.act(&decided.state, finalization.as_ref()).await };
+        let acted = if is_stopped {
+            act.release_damaged_record().await
+        } else {
+            act.act(&decided.state, finalization.as_ref()).await
+        };
         if acted.is_ok() {
-            entry.retry_values = retry_values;
+            // A request waits while the cluster's record is being rebuilt, since the pool's may need it too.
+            if !(is_stopped && is_rebuild_requested) {
+                entry.retry_values = retry_values;
+            }
             if needs_key {
                 return Ok(Some(Duration::ZERO));
             }
