@@ -139,6 +139,17 @@ impl<'a> Node<'a> {
     }
 }
 
+fn winpools_annotations(lab: &Lab) -> Vec<String> {
+    let list: Value = serde_json::from_str(&lab.management().run("get wnp,wh -o json")).unwrap();
+    let annotations =
+        list["items"].as_array().unwrap().iter().filter_map(|item| item["metadata"]["annotations"].as_object());
+    annotations
+        .flat_map(|annotations| annotations.keys())
+        .filter(|key| key.starts_with("winpool.io/"))
+        .cloned()
+        .collect()
+}
+
 /// The lab has one pool with one Ready node.
 pub fn earlier_releases_nodes_are_left_alone(lab: &Lab, platform: &str) {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored");
@@ -163,9 +174,7 @@ pub fn earlier_releases_nodes_are_left_alone(lab: &Lab, platform: &str) {
             lab.run("start", "controller");
             until(true, || lab.management().condition("wnp/win", "Ready").starts_with("True"));
             await_agreement(lab);
-            until(false, || {
-                lab.management().run("get wnp,wh -o 'jsonpath={..annotations}'").contains(r#""winpool.io/"#)
-            });
+            until([""; 0], || winpools_annotations(lab));
         });
         let record: Value = serde_json::from_str(&lab.read(&node.path("record.json"))).unwrap();
         assert_eq!(json!([record["serial"], record["trial"], record["failure"]]), json!([1, null, null]));

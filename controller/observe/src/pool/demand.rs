@@ -8,6 +8,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Pod;
 use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::timeout;
 use winpool_model::StatusMessage;
 use winpool_plan::placement::{AutoscaleInputs, PodRequirements, Survey};
 use winpool_plan::pool::autoscale;
@@ -16,11 +18,14 @@ use winpool_runtime::error::ApiResult;
 use winpool_runtime::{Key, Reader, Scope};
 
 const REQUESTS_AT_ONCE: usize = 8;
+/// Well within a reconcile's limit, so that the rest of the pool's work is done while these reads hang.
+const READ_LIMIT: Duration = Duration::from_secs(30);
 
 impl PoolObservation {
     /// It starts or stops the cluster's watch of pending pods, so a command that only looks once does without it.
     pub async fn add_demand(&mut self, observer: &Observer, memory: &mut PoolMemory) {
-        match self.read_demand(observer, memory).await {
+        let read = timeout(READ_LIMIT, self.read_demand(observer, memory)).await;
+        match read.unwrap_or_else(|elapsed| Err(StatusMessage::request_failed(elapsed))) {
             Ok(demand) => self.cluster.autoscaling = demand,
             Err(why) => {
                 tracing::warn!("autoscaling waits: {why}");

@@ -12,6 +12,11 @@ pub fn needed_secret(host: &Host) -> Option<&String> {
     host.is_held().then(|| host.login_secret())
 }
 
+/// Whether the host's power and its login are looked after. A free host that is being deleted is left as it is.
+pub fn is_managed(host: &Host, has_dependents: bool) -> bool {
+    host.fault(has_dependents).is_none() && (host.is_held() || !host.is_deleting())
+}
+
 pub fn save(host: &Host, edit: impl FnOnce(&mut HostStateSpec)) -> Step {
     Step::Record(RecordStep::Save(host.edited(edit)))
 }

@@ -92,9 +92,8 @@ fn decide(input: &MachineInput) -> Decision {
         return Step::Retire.with_message(why);
     }
     match input.cluster {
-        Cluster::Gone => {
-            Step::Wait.with_message(Reason::ClusterNotFound.message("The cluster is gone. Delete this machine."))
-        }
+        Cluster::Gone => Step::Wait
+            .with_message(Reason::ClusterNotFound.message("The cluster is gone. Restore it, or delete this machine.")),
         Cluster::Unknown(why) => Step::Wait.with_message(why.clone()),
         Cluster::Up { .. } => in_cluster(input, pool, instance, id),
     }

@@ -34,6 +34,7 @@ pub use status::status;
 pub use usage::Usage;
 
 use kube::ResourceExt;
+use std::collections::BTreeSet;
 use winpool_api::machine::Build;
 use winpool_api::release::Release;
 use winpool_api::state::{Intent, PoolState};
@@ -44,6 +45,22 @@ use winpool_model::pool::{PoolSpecExt, Rollout};
 pub fn next(input: &PoolInput, seed: u64) -> PoolState {
     let state = decide(input, seed);
     PoolState { withdrawn: scale::withdrawn(input, &state.intents), ..state }
+}
+
+/// A restored pool looks for VMs without machines when it is deleted, so it needs its credentials even if it is empty.
+/// A deleted pool keeps its holds to the end.
+fn secrets_to_hold(input: &PoolInput, state: &PoolState) -> BTreeSet<String> {
+    let mut secrets = record::needed_secrets(input.with_spares().map(|replica| replica.machine));
+    if let Some(vms) = &state.vms
+        && state.restored_at.is_some()
+        && !vms.site.credentials_secret.is_empty()
+    {
+        secrets.insert(vms.site.credentials_secret.clone());
+    }
+    if input.pool.metadata.deletion_timestamp.is_some() {
+        secrets.extend(state.held_secrets.iter().cloned());
+    }
+    secrets
 }
 
 fn decide(input: &PoolInput, seed: u64) -> PoolState {
@@ -58,11 +75,9 @@ fn decide(input: &PoolInput, seed: u64) -> PoolState {
     state.failed_joins = failed_joins::count(input);
     state.template = input.template.cloned().or(state.template);
     state.vms = input.vms.cloned().or(state.vms);
-    // A deleted pool keeps its holds to the end, since it may yet have to look for VMs.
-    let needed = record::needed_secrets(input.with_spares().map(|replica| replica.machine));
-    state.held_secrets = if input.is_ending { &state.held_secrets | &needed } else { needed };
     state.autoscaled = autoscale::remember(input);
     restore::remember(input, &mut state);
+    state.held_secrets = secrets_to_hold(input, &state);
     if state.pool_uid.is_some() {
         state.requests = record::requests(input.pool);
     }

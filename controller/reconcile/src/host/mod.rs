@@ -101,7 +101,7 @@ impl HostController {
     async fn reconcile_host(&self, host: &Host, entry: &Entry) -> Result<Duration, Error> {
         let (services, key) = (&self.services, Key::of(&**host));
         let (claimant, dependents) = (claimant(&services.observer, host).await?, dependents(&services.observer, &key));
-        let is_in_use = host.fault(!dependents.is_empty()).is_none() && (host.is_held() || !host.is_deleting());
+        let is_managed = plan::is_managed(host, !dependents.is_empty());
         let manager = PowerManager {
             services,
             clusters: &self.clusters,
@@ -109,7 +109,7 @@ impl HostController {
             host,
             claimant: claimant.as_deref(),
         };
-        let power = if is_in_use { manager.manage(&entry.power).await? } else { None };
+        let power = if is_managed { manager.manage(&entry.power).await? } else { None };
         let Some(node) = self.leftover_node(host).await? else { return Ok(RESYNC) };
 
         let cache_key = CacheKey {
@@ -149,7 +149,7 @@ impl HostController {
         if progress == Progress::Written {
             return Ok(RESYNC);
         }
-        let rekeying = if is_in_use && host.login_secret() != &host.spec.credentials_secret.name.0 {
+        let rekeying = if is_managed && host.login_secret() != &host.spec.credentials_secret.name.0 {
             rekey::advance(services, host, &client, &entry.proving_client.client_for(cache_key, &services.hosts))
                 .await?
         } else {

@@ -111,3 +111,14 @@ fn a_deletion_that_a_backup_caught_under_way_is_not_carried_out() {
     world.state.intents = vec![Intent::Delete { name: "m0".into() }];
     assert!(world.plan().is_empty());
 }
+
+#[test]
+fn an_empty_pool_holds_its_credentials_only_after_a_restore() {
+    for (mut world, held) in
+        [(restored(json!({"replicas": 0}), &[]), json!(["cloud"])), (World::of(json!({"replicas": 0}), &[]), json!([]))]
+    {
+        merge_into(&mut world.state, &json!({"vms": {"owner": "o", "site": {"credentialsSecret": "cloud"}}}));
+        world.plan();
+        assert_eq!(json!(world.state.held_secrets), held);
+    }
+}
