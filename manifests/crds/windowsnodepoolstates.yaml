@@ -413,6 +413,12 @@ spec:
                 description: The pool's UID. A pool with another one has been restored.
                 nullable: true
                 type: string
+              recordUID:
+                description: >-
+                  This record's own UID. A record with another one has been restored, though its
+                  pool may not have been.
+                nullable: true
+                type: string
               requests:
                 additionalProperties:
                   type: string
