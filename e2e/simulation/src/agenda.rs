@@ -1,82 +1,59 @@
-//! What is due, and when. Of all that is due at one time, chance picks what comes first.
+//! What is due in the world, and when. The controller has tokio's timers instead.
 
-use fastrand::Rng;
-use std::rc::Rc;
-
-pub type Name = Rc<str>;
-/// Since the run began.
-pub type Seconds = i64;
-
-/// What one of the controller's tasks looks after.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Key {
-    Pool(Name),
-    Machine(Name),
-    Host(Name),
-    Approver,
-    Sweep,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Pools,
-    Machines,
-    Hosts,
-    Nodes,
-}
-
-pub const KINDS: [Kind; 4] = [Kind::Pools, Kind::Machines, Kind::Hosts, Kind::Nodes];
+use crate::api::Kind;
+use crate::time::Millis;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     StartController,
-    LookAtCluster,
+    /// The watches of a kind catch up.
     Deliver(Kind),
-    Reconcile(Key),
-    /// A reconcile's next request arrives.
-    Resume(Key),
-    /// A call reaches its host, or its answer the controller.
-    Call(Key),
+    OutageEnds,
     /// A computer's scheduled task runs.
-    Converge(Name),
+    Converge(String),
     /// A Node comes to show the state of its kubelet.
-    Heartbeat(Name),
-    Recover(Name),
-    EndVm(Name),
-    /// An edit or a fault.
-    Storm,
+    Heartbeat(String),
+    Recover(String),
+    EndVm(String),
+    /// The PodDisruptionBudget allows evictions again.
+    AllowEvictions,
+    RemoveCluster,
+    /// The next object of a backup comes back.
+    Restore,
+    /// The storm's next action is due, and waits for the controller to be at work.
+    Aim,
+    Strike,
+    /// The user looks whether anything needs a person.
     Attend,
-    Probe,
 }
 
-#[derive(Default)]
-pub struct Agenda(Vec<(Seconds, Event)>);
+#[derive(Clone, Default)]
+pub struct Agenda(Vec<(Millis, Event)>);
 
 impl Agenda {
     /// An event that is due sooner stays so.
-    pub fn add(&mut self, at: Seconds, event: Event) {
+    pub fn add(&mut self, at: Millis, event: Event) {
         match self.0.iter_mut().find(|(_, listed)| *listed == event) {
             Some((due, _)) => *due = at.min(*due),
             None => self.0.push((at, event)),
         }
     }
 
-    pub fn due(&self, event: &Event) -> Option<Seconds> {
-        self.0.iter().find(|(_, listed)| listed == event).map(|(at, _)| *at)
+    pub fn cancel(&mut self, event: &Event) {
+        self.0.retain(|(_, listed)| listed != event);
     }
 
-    pub fn cancel(&mut self, is_off: impl Fn(&Event) -> bool) {
-        self.0.retain(|(_, event)| !is_off(event));
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        self.0.iter().map(|(_, event)| event)
     }
 
-    pub fn has(&self, is_it: impl Fn(Seconds, &Event) -> bool) -> bool {
-        self.0.iter().any(|(at, event)| is_it(*at, event))
+    pub fn next_due(&self) -> Option<Millis> {
+        self.0.iter().map(|(at, _)| *at).min()
     }
 
-    pub fn pop(&mut self, random: &mut Rng) -> Option<(Seconds, Event)> {
-        let first = self.0.iter().map(|(at, _)| *at).min()?;
-        let due = || (0..self.0.len()).filter(|index| self.0[*index].0 == first);
-        let index = due().nth(random.u32(..due().count() as u32) as usize)?;
-        Some(self.0.swap_remove(index))
+    pub fn pop(&mut self, now: Millis) -> Option<Event> {
+        let first = self.next_due().filter(|first| *first <= now)?;
+        let index = self.0.iter().position(|(at, _)| *at == first)?;
+        Some(self.0.remove(index).1)
     }
 }

@@ -1,8 +1,15 @@
-//! Mistakes that the model controller can be made to make, in what it tells the plan or in how it obeys.
+//! Planted bugs, which show that the oracle catches what it should.
+//!
+//! The product has no test mode, so each is a lie at an edge that makes the controller act as if it had the bug.
 
-use crate::oracle::Promise;
+use crate::api::{Kind, Object, Request, items, text};
+use crate::oracle::{Promise, is_broken};
+use crate::scenario::Action::{Fault as F, User as U};
+use crate::scenario::{Action, Edit, Fault, Odds, PoolPlan, Scenario};
+use crate::world::{LATER_VERSION, Service, World, signed_request};
+use serde_json::{Value, json};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Bug {
     ForgetsLeftovers,
     TrustsAnEmptyListing,
@@ -10,7 +17,7 @@ pub enum Bug {
     ForgetsIntents,
     ForgetsAClaimUnderWay,
     ClaimsFromTheCache,
-    GrantsOneTurnMore,
+    GrantsOneSlotMore,
     IgnoresOtherPools,
     IgnoresFailedUpgrades,
     SurgesOneMore,
@@ -21,25 +28,154 @@ pub enum Bug {
     ApprovesUnread,
     NeverFinishesCleaning,
     ForgetsItsLastStatus,
+    IgnoresThePause,
+    IgnoresTheWindow,
+    LiftsEveryCordon,
+    ForgetsItsVersion,
+    ForgetsThePinnedKey,
+    RebuildsUnasked,
 }
 
-/// Each with the promise that it must be found to break.
-pub const PLANTED: [(Bug, Promise); 17] = [
-    (Bug::ForgetsLeftovers, Promise::NothingLeaks),
-    (Bug::TrustsAnEmptyListing, Promise::NothingLeaks),
-    (Bug::TakesANewKeyAfterALostReply, Promise::NothingTwice),
-    (Bug::ForgetsIntents, Promise::NothingTwice),
-    (Bug::ForgetsAClaimUnderWay, Promise::NothingTwice),
-    (Bug::ClaimsFromTheCache, Promise::OneOwner),
-    (Bug::GrantsOneTurnMore, Promise::BudgetHolds),
-    (Bug::IgnoresOtherPools, Promise::BudgetHolds),
-    (Bug::IgnoresFailedUpgrades, Promise::BudgetHolds),
-    (Bug::SurgesOneMore, Promise::SurgeHolds),
-    (Bug::SeesNoPods, Promise::HealthyNodesStay),
-    (Bug::TakesAnOutageForADeletedCluster, Promise::HealthyNodesStay),
-    (Bug::SweepsWithoutLookingAtNodes, Promise::HealthyNodesStay),
-    (Bug::SeesNoNodes, Promise::HealthyNodesStay),
-    (Bug::ApprovesUnread, Promise::NoImpostor),
-    (Bug::NeverFinishesCleaning, Promise::ReachesItsSpec),
-    (Bug::ForgetsItsLastStatus, Promise::StaysThere),
-];
+impl Bug {
+    /// The promise that the bug must be found to break.
+    pub fn promise(self) -> Promise {
+        match self {
+            Self::ForgetsLeftovers | Self::TrustsAnEmptyListing => Promise::NothingLeaks,
+            Self::TakesANewKeyAfterALostReply | Self::ForgetsIntents | Self::ForgetsAClaimUnderWay => {
+                Promise::NothingTwice
+            }
+            Self::ClaimsFromTheCache => Promise::OneOwner,
+            Self::GrantsOneSlotMore | Self::IgnoresOtherPools | Self::IgnoresFailedUpgrades => Promise::BudgetHolds,
+            Self::SurgesOneMore => Promise::SurgeHolds,
+            Self::SeesNoPods
+            | Self::TakesAnOutageForADeletedCluster
+            | Self::SweepsWithoutLookingAtNodes
+            | Self::SeesNoNodes => Promise::HealthyNodesStay,
+            Self::ApprovesUnread => Promise::NoImpostor,
+            Self::NeverFinishesCleaning => Promise::ReachesItsSpec,
+            Self::ForgetsItsLastStatus => Promise::StaysThere,
+            Self::IgnoresThePause | Self::IgnoresTheWindow => Promise::Waits,
+            Self::LiftsEveryCordon => Promise::CordonsStay,
+            Self::ForgetsItsVersion => Promise::NoUnaskedUpgrade,
+            Self::ForgetsThePinnedKey | Self::RebuildsUnasked => Promise::RecordsStay,
+        }
+    }
+
+    /// A run in which the bug is likely to matter, so that a few seeds find it.
+    pub fn scenario(self) -> Scenario {
+        let (hosts, vms) = (PoolPlan::on_hosts, PoolPlan::on_vms);
+        let with = |pools, storm: &[Action]| Scenario { storm: storm.into(), ..Scenario::calm(pools) };
+        let (upgrade, delete) = (U(Edit::GoodVersion), U(Edit::DeleteMachine));
+        let none = Odds::default();
+        match self {
+            Self::ForgetsLeftovers | Self::NeverFinishesCleaning => with(vec![hosts(1)], &[F(Fault::SshDown), delete]),
+            Self::TrustsAnEmptyListing => Scenario {
+                odds: Odds { hidden_vm: 1000, ..none },
+                awaits_nodes: false,
+                ..with(vec![vms(1)], &[delete; 3])
+            },
+            Self::TakesANewKeyAfterALostReply => {
+                Scenario { odds: Odds { lost_reply: 300, ..none }, ..with(vec![vms(2)], &[]) }
+            }
+            Self::ForgetsIntents => {
+                Scenario { odds: Odds { watch_fault: 400, ..none }, ..with(vec![hosts(1)], &[delete; 3]) }
+            }
+            Self::ForgetsAClaimUnderWay => {
+                Scenario { odds: Odds { lost_reply: 300, ..none }, extra_hosts: 1, ..with(vec![hosts(2)], &[]) }
+            }
+            Self::ClaimsFromTheCache => Scenario { extra_hosts: -1, ..with(vec![hosts(2)], &[]) },
+            Self::IgnoresThePause => with(vec![hosts(1)], &[U(Edit::Pause), F(Fault::Crash), delete, F(Fault::Crash)]),
+            Self::IgnoresTheWindow => Scenario { has_window: true, ..with(vec![hosts(1)], &[U(Edit::Reboot)]) },
+            Self::LiftsEveryCordon => with(vec![hosts(1)], &[U(Edit::Cordon), U(Edit::Reboot)]),
+            Self::ForgetsItsVersion => with(vec![PoolPlan { names_version: false, ..hosts(1) }], &[]),
+            Self::ForgetsThePinnedKey => with(vec![hosts(1)], &[]),
+            Self::RebuildsUnasked => with(vec![vms(1)], &[U(Edit::DamageRecord)]),
+            Self::GrantsOneSlotMore => with(vec![hosts(2)], &[U(Edit::Reboot)]),
+            Self::IgnoresOtherPools => Scenario {
+                cluster_budget: Some(1),
+                ..with(vec![hosts(1), hosts(1)], &[F(Fault::RefuseEvictions), U(Edit::Reboot)])
+            },
+            Self::IgnoresFailedUpgrades => with(vec![hosts(2)], &[U(Edit::BadVersion), F(Fault::Watch)]),
+            Self::SurgesOneMore => with(vec![vms(2)], &[upgrade]),
+            Self::SeesNoPods => with(vec![hosts(1)], &[upgrade]),
+            Self::TakesAnOutageForADeletedCluster => with(vec![hosts(1)], &[F(Fault::Outage); 3]),
+            Self::SweepsWithoutLookingAtNodes => with(vec![vms(1)], &[F(Fault::StrayVm); 3]),
+            Self::SeesNoNodes => {
+                Scenario { awaits_nodes: false, ..with(vec![PoolPlan { repairs: true, ..hosts(1) }], &[]) }
+            }
+            Self::ApprovesUnread => {
+                Scenario { odds: Odds { forged_request: 1000, ..none }, ..with(vec![hosts(1)], &[]) }
+            }
+            Self::ForgetsItsLastStatus => Scenario { awaits_nodes: false, ..with(vec![hosts(1)], &[]) },
+        }
+    }
+}
+
+fn one_more(amount: &Value) -> u64 {
+    amount.as_u64().unwrap_or_default() + 1
+}
+
+/// What the controller is shown of an object, if anything. `is_listed` is true in a list or a watch.
+pub fn as_shown(world: &World, kind: Kind, object: &Object, is_listed: bool) -> Option<Object> {
+    let Some(bug) = world.bug else { return Some(object.clone()) };
+    let (spec, management) = (object.spec(), &object.spec()["management"]);
+    let lie = match (bug, kind) {
+        (Bug::SeesNoPods, Kind::Pod) => return None,
+        (Bug::SeesNoNodes, Kind::Node) if is_listed => return None,
+        (Bug::SweepsWithoutLookingAtNodes, Kind::Node) if object.name().starts_with("serving") => return None,
+        (Bug::TakesAnOutageForADeletedCluster, Kind::HostedCluster) if world.is_down(Service::Hosted) => return None,
+        (Bug::ForgetsIntents, Kind::PoolRecord) => {
+            let others = items(&spec["intents"]).iter().filter(|intent| intent["create"].is_null());
+            json!({"spec": {"intents": others.collect::<Vec<_>>()}})
+        }
+        (Bug::ForgetsAClaimUnderWay, Kind::HostRecord)
+            if world.machine(text(&spec["claimedBy"])).is_some_and(|machine| machine.instance().is_empty())
+                && !is_listed =>
+        {
+            json!({"spec": {"claimedBy": null}})
+        }
+        (Bug::ClaimsFromTheCache, Kind::HostRecord) if is_listed => json!({"spec": {"claimedBy": null}}),
+        (Bug::IgnoresThePause, Kind::Pool) => json!({"spec": {"pausedUntil": null}}),
+        (Bug::IgnoresTheWindow, Kind::Cluster) => json!({"spec": {"maintenanceWindows": null}}),
+        (Bug::LiftsEveryCordon, Kind::Machine) if !spec["drain"].is_null() => {
+            json!({"spec": {"drain": {"wasCordoned": false}}})
+        }
+        (Bug::ForgetsItsVersion, Kind::PoolRecord) if !spec["pinnedReleases"].is_null() => {
+            json!({"spec": {"keptVersion": LATER_VERSION}})
+        }
+        (Bug::RebuildsUnasked, Kind::Pool) if is_broken(world, kind, object.name()) => {
+            json!({"metadata": {"annotations": {"winpool.io/retry": "unasked"}}})
+        }
+        (Bug::GrantsOneSlotMore, Kind::Pool) => {
+            json!({"spec": {"management": {"inPlace": {"maxUnavailable": one_more(&management["inPlace"]["maxUnavailable"])}}}})
+        }
+        (Bug::SurgesOneMore, Kind::Pool) => {
+            let surge = one_more(&management["replace"]["rollingUpdate"]["maxSurge"]);
+            json!({"spec": {"management": {"replace": {"rollingUpdate": {"maxSurge": surge}}}}})
+        }
+        (Bug::IgnoresOtherPools, Kind::Cluster) => json!({"spec": {"maxUnavailable": null}}),
+        (Bug::IgnoresFailedUpgrades, Kind::Machine) if is_listed => json!({"spec": {"failure": null}}),
+        (Bug::ApprovesUnread, Kind::Csr) => json!({"spec": {"request": signed_request(object.annotation("from")?)}}),
+        (Bug::ForgetsItsLastStatus, Kind::Pool) => json!({"status": null}),
+        _ => return Some(object.clone()),
+    };
+    let mut shown = object.to_value();
+    json_patch::merge(&mut shown, &lie);
+    Some(Object::new(shown))
+}
+
+/// Changes a write of the controller's on its way to the API server.
+pub fn tamper_with(world: &World, request: &mut Request) {
+    let live = world.store.get(request.kind, &request.name);
+    let is_whole_record = request.kind == Kind::HostRecord && request.body["spec"].is_object();
+    let Some(live) = live.filter(|_| is_whole_record) else { return };
+    let body = &mut request.body;
+    match world.bug {
+        Some(Bug::ForgetsLeftovers) => body["spec"]["leftovers"] = Value::Null,
+        Some(Bug::ForgetsThePinnedKey) => body["spec"]["hostKey"] = Value::Null,
+        Some(Bug::NeverFinishesCleaning) if !live.spec()["leftovers"].is_null() => {
+            body["spec"]["leftovers"] = live.spec()["leftovers"].clone();
+        }
+        _ => {}
+    }
+}

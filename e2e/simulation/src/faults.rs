@@ -1,109 +1,130 @@
 //! What goes wrong during the storm.
 
-use crate::agenda::{Event, KINDS, Name};
+use crate::agenda::Event;
+use crate::api::Kind;
+use crate::scenario::Fault;
 use crate::tally::Seen;
+use crate::time::SECOND;
 use crate::world::{Health, Service, World, trace};
-use fastrand::Rng;
 
-/// Chances in a thousand. Each run has only some of the faults, so that none always hides another.
-#[derive(Default)]
-pub struct Odds {
-    pub failed_request: u32,
-    pub lost_reply: u32,
-    pub slow_request: u32,
-    pub crash: u32,
-    pub standby: u32,
-    pub stalled_watch: u32,
-    pub failed_call: u32,
-    pub refused_launch: u32,
-    pub refused_eviction: u32,
-    pub forged_request: u32,
-}
+const WATCHED: [Kind; 9] = [
+    Kind::Pool,
+    Kind::PoolRecord,
+    Kind::Machine,
+    Kind::Machine,
+    Kind::Host,
+    Kind::HostRecord,
+    Kind::Node,
+    Kind::Pod,
+    Kind::Csr,
+];
 
-impl Odds {
-    pub fn random(random: &mut Rng) -> Self {
-        let mut up_to = |most| if random.bool() { random.u32(..most) } else { 0 };
-        Self {
-            failed_request: up_to(30),
-            lost_reply: up_to(200),
-            slow_request: up_to(20),
-            crash: up_to(30),
-            standby: up_to(1000),
-            stalled_watch: up_to(60),
-            failed_call: up_to(200),
-            refused_launch: up_to(600),
-            refused_eviction: up_to(700),
-            forged_request: up_to(200),
-        }
-    }
-}
+const CUSTOM: [Kind; 7] = [
+    Kind::HostedCluster,
+    Kind::HostedCluster,
+    Kind::Pool,
+    Kind::PoolRecord,
+    Kind::Machine,
+    Kind::Host,
+    Kind::HostRecord,
+];
 
+/// For each write of the controller's.
 pub fn after_write(world: &mut World) {
-    if world.controller.is_up && world.chance(world.odds.crash) {
+    if world.processes.leader.is_some() && world.chance(world.scenario.odds.crash) {
         world.saw(Seen::CrashAfterWrite);
         crash(world);
     }
-    if world.chance(world.odds.stalled_watch) {
-        stall_watch(world);
+    if world.chance(world.scenario.odds.watch_fault) {
+        disturb_watch(world);
+    }
+    match &mut world.writes_until_strike {
+        Some(0) => world.after(0, Event::Strike),
+        Some(left) => *left -= 1,
+        None => {}
     }
 }
 
-pub fn strike(world: &mut World) {
-    match world.random.u8(..10) {
-        0 => crash(world),
-        1 => stall_watch(world),
-        2 | 3 => outage(world),
-        4 if world.has_vm_pool() => world.plant_stray_vm(),
-        _ => {
-            let names: Vec<_> = world.computers.keys().cloned().collect();
-            if let Some(name) = world.pick_any(&names) {
-                break_computer(world, &name);
+pub fn strike(world: &mut World, fault: Fault) {
+    match fault {
+        Fault::Crash => crash(world),
+        Fault::Watch => disturb_watch(world),
+        Fault::Outage => outage(world),
+        Fault::KindNotServed => stop_serving(world),
+        Fault::RefuseEvictions => {
+            world.allow_evictions(0);
+            let duration = world.pick(&[60, 300, 900]) * SECOND;
+            world.after(duration, Event::AllowEvictions);
+        }
+        Fault::StrayVm => world.plant_stray_vm(),
+        Fault::SshDown => break_computer(world, Health::SshDown, Seen::SshDown),
+        Fault::SickKubelet => break_computer(world, Health::Sick, Seen::SickKubelet),
+        Fault::DeadComputer => {
+            let health = world.pick(&[Health::Hung, Health::Hung, Health::Broken]);
+            break_computer(world, health, Seen::DeadComputer);
+        }
+        Fault::InterruptVm => {
+            let running: Vec<_> =
+                world.computers.keys().filter(|name| world.vms.contains_key(*name)).cloned().collect();
+            if let Some(id) = world.pick_any(&running) {
+                trace!(world, "the cloud takes {id} back");
+                world.saw(Seen::VmInterrupted);
+                world.begin_ending_vm(&id);
             }
         }
     }
 }
 
 fn crash(world: &mut World) {
-    trace!(world, "the controller crashes");
-    world.saw(Seen::Crash);
-    world.stop_controller();
-    let pause = world.pick(&[0, 2, 15, 15, 120, 1200]);
-    world.after(pause, Event::StartController);
+    let pause = world.pick(&[0, 2, 15, 15, 120, 1200]) * SECOND;
+    world.crash_controller(pause);
 }
 
-pub fn stall_watch(world: &mut World) {
-    let (kind, seconds) = (world.pick(&KINDS), world.pick(&[3, 12, 40, 180]));
-    trace!(world, "the watch of {kind:?} stalls for {seconds} s");
-    world.controller.stalled_until[kind as usize] = world.now + seconds;
+fn disturb_watch(world: &mut World) {
+    let kind = world.pick(&WATCHED);
+    match world.random.u8(..6) {
+        0 => {
+            trace!(world, "the watches of {kind:?} break");
+            world.break_watches(|watched| watched == kind);
+        }
+        1 => world.expire_watches(kind),
+        _ => {
+            let duration = world.pick(&[3, 12, 40, 180]) * SECOND;
+            world.stall_watches(kind, duration);
+        }
+    }
 }
 
 fn outage(world: &mut World) {
     let service = world.pick(&[Service::Management, Service::Hosted, Service::Hosted, Service::Cloud]);
-    let seconds = world.pick(&[5, 60, 600]);
-    trace!(world, "{service:?} is down for {seconds} s");
+    let duration = world.pick(&[5, 60, 600]) * SECOND;
+    trace!(world, "{service:?} is down for {duration} ms");
     world.saw(Seen::Outage);
-    world.down_until[service as usize] = world.now + seconds;
-    let noticed = world.random.i64(0..10);
-    world.after(noticed, Event::LookAtCluster);
+    let until = world.down_until.entry(service).or_default();
+    *until = (world.now + duration).max(*until);
+    world.after(duration, Event::OutageEnds);
+    if service != Service::Cloud {
+        world.break_watches(|kind| kind.names().is_hosted == (service == Service::Hosted));
+    }
 }
 
-fn break_computer(world: &mut World, name: &Name) {
-    let (health, seen) = match world.random.u8(..7) {
-        0 if world.vms.contains_key(name) => {
-            trace!(world, "the cloud takes {name} back");
-            world.saw(Seen::VmInterrupted);
-            return world.begin_ending_vm(name);
-        }
-        0 | 1 => (Health::SshDown, Seen::SshDown),
-        2 => (Health::Sick, Seen::SickKubelet),
-        3 => (Health::Broken, Seen::DeadComputer),
-        _ => (Health::Hung, Seen::DeadComputer),
-    };
-    if world.computers[name].health == Health::Fine {
-        let seconds = world.pick(&[20, 120, 600, 1800]);
-        trace!(world, "{name} is {health:?}, for {seconds} s unless Broken");
-        world.saw(seen);
-        world.set_health(name, health);
-        world.after(seconds, Event::Recover(name.clone()));
-    }
+/// As while an API server starts, or a CRD is being replaced.
+fn stop_serving(world: &mut World) {
+    let (kind, duration) = (world.pick(&CUSTOM), world.pick(&[5, 60, 300]) * SECOND);
+    trace!(world, "{kind:?} is not served for {duration} ms");
+    world.saw(Seen::KindNotServed);
+    world.unserved_until.insert(kind, world.now + duration);
+    world.after(duration, Event::OutageEnds);
+    world.break_watches(|watched| watched == kind);
+}
+
+fn break_computer(world: &mut World, health: Health, seen: Seen) {
+    let well = world.computers.iter().filter(|(_, computer)| computer.health == Health::Fine);
+    let names: Vec<_> = well.map(|(name, _)| name.clone()).collect();
+    let Some(name) = world.pick_any(&names) else { return };
+    let duration = world.pick(&[20, 120, 600, 1800]) * SECOND;
+    trace!(world, "{name} is {health:?}, for {duration} ms unless Broken");
+    world.saw(seen);
+    world.set_health(&name, health);
+    world.after(duration, Event::Recover(name));
 }

@@ -3,27 +3,35 @@
 use std::fmt;
 
 macro_rules! occurrences {
-    ($($name:ident),* $(,)?) => {
+    (common: $($common:ident),*; rare: $($rare:ident),*;) => {
         #[derive(Clone, Copy, Debug)]
-        pub enum Seen { $($name),* }
-        const NAMES: &[&str] = &[$(stringify!($name)),*];
+        pub enum Seen { $($common,)* $($rare),* }
+
+        const NAMES: &[&str] = &[$(stringify!($common),)* $(stringify!($rare)),*];
+
+        #[cfg(test)]
+        const COMMON: usize = [$(Seen::$common),*].len();
     };
 }
 
+// The few seeds of the tests must come to all that is common. What is rare takes a longer run.
 occurrences! {
-    Step,
-    // Edits
-    Rescaled, GoodVersion, BadVersion, Reverted, NewBudget, NewUpgradeType, NewSize, RebootAsked, Paused, Maintenance,
-    MachineDeleted, NodeDeleted, HostDeleted, PoolDeleted, Retried, GivenUpOn,
+    common:
+    Request,
+    // The user's actions
+    Rescaled, GoodVersion, BadVersion, Reverted, NewBudget, NewUpgradeType, RebootAsked, UpdatesPublished, Paused,
+    Maintenance, Cordoned, DemandChanged, ControlPlaneUpgraded, ObjectReplaced, MachineDeleted, NodeDeleted, HostDeleted,
+    PoolDeleted, ClusterDeleted, RecordDamaged, RecordDeleted, Restored, Retried,
     // Faults
-    Crash, CrashAfterWrite, StandbyTookOver, FailedRequest, LostReply, SlowRequest, Conflict, StaleDecision, MissedEvents, Outage,
-    LostSshReply, SshDown, DeadComputer, SickKubelet, EvictionRefused, VmInterrupted, LaunchRefused, NoCapacity,
-    VmNotShown, StrayVm, ForgedRequest, CutByTheSwitch, StraySuspected,
-    // Actions
-    HostClaimed, NoHostFree, HostChangedPool, HostLeftDirty, HostCleanedLater, VmLaunched, LaunchRepeated, VmDeleted,
-    OrphanSwept, RequestApproved, RequestRefused, Joined, Upgraded, Rebooted, RolledBack, Halted, Evicted, Replaced,
-    ScaledDown, Repaired, PowerCycled, SparePromoted, PoolGone, WatchNotTrusted, CommittedUnasked,
-    JoinGivenUp, AnsweredWhileDeleted,
+    Crash, CrashAfterWrite, StandbyTookOver, FailedRequest, LostReply, SlowRequest, Conflict, StaleDecision, WatchBroken,
+    WatchExpired, ListPaged, Outage, KindNotServed, LostSshReply, SshDown, DeadComputer, SickKubelet, EvictionRefused,
+    LaunchRefused, NoCapacity, VmNotShown, StrayVm, ForgedRequest, CutByTheSwitch,
+    // The controller's actions
+    HostClaimed, VmLaunched, VmDeleted, RequestApproved, RequestRefused, Joined, Upgraded, Rebooted, Patched, RolledBack,
+    Evicted, Replaced, ScaledDown, Autoscaled, PoolGone, PoweredOn, RecordRebuilt;
+    rare:
+    NewSize, GivenUpOn, Uninstalled, VmInterrupted, NoHostFree, HostChangedPool, HostLeftDirty, HostCleanedLater,
+    LaunchRepeated, OrphanSwept, Halted, Repaired, PowerCycled, SparePromoted, Adopted, JoinGivenUp;
 }
 
 #[derive(Clone)]
@@ -40,12 +48,17 @@ impl Tally {
         self.0[seen as usize] += 1;
     }
 
+    pub fn of(&self, seen: Seen) -> u64 {
+        self.0[seen as usize]
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.0.iter_mut().zip(other.0).for_each(|(sum, count)| *sum += count);
     }
 
-    pub fn rarer_than(&self, least: u64) -> Vec<&'static str> {
-        NAMES.iter().zip(self.0).filter(|(_, count)| *count < least).map(|(name, _)| *name).collect()
+    #[cfg(test)]
+    pub fn common_but_unseen(&self) -> Vec<&'static str> {
+        NAMES[..COMMON].iter().zip(self.0).filter(|(_, count)| *count == 0).map(|(name, _)| *name).collect()
     }
 }
 

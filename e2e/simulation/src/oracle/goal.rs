@@ -1,81 +1,90 @@
 //! What it means that every pool is at its spec.
 
-use crate::world::{Health, Workload, World};
-use kube::ResourceExt;
-use winpool_api::host::AVAILABLE;
-use winpool_api::pool::PoolSpec;
-use winpool_api::{WindowsHost, WindowsMachine, condition};
-use winpool_plan::node;
+use super::records::has_broken_record;
+use super::{Promise, Verdict, ensure, ownership};
+use crate::api::{Kind, Object, items, text};
+use crate::world::{Health, Machine, Pool, World};
 
-pub fn has_size(machine: &WindowsMachine, spec: &PoolSpec) -> bool {
-    let has = machine.spec.launch.as_ref().map(|launch| &launch.template.parameters);
-    has == spec.platform.aws.as_ref().map(|aws| &aws.instance_type.0)
-}
-
-pub fn is_as_asked(machine: &WindowsMachine, spec: &PoolSpec) -> bool {
-    has_size(machine, spec)
-        && machine.spec.running.as_ref().map(|build| &build.version) == spec.version.as_ref().map(|given| &given.0)
+fn require(holds: bool, otherwise: &str) -> Verdict {
+    ensure(holds, Promise::ReachesItsSpec, || otherwise.into())
 }
 
 /// The first thing that is not yet as the specs ask.
-pub fn shortfall(world: &World) -> Option<&'static str> {
-    let unless = |holds: bool, otherwise| if holds { Ok(()) } else { Err(otherwise) };
-    let check = || {
-        for (name, row) in &world.pools.live {
-            let (pool, spec) = (&row.object.object, &row.object.object.spec);
-            unless(pool.metadata.deletion_timestamp.is_none(), "a deleted pool is still there")?;
-            let is_true = |kind| {
-                condition::find(pool.conditions(), kind)
-                    .map(|found| found.status == "True" && found.observed_generation == pool.metadata.generation)
-            };
-            unless(is_true("Ready") == Some(true), "a pool is not Ready")?;
-            unless(is_true("WarmPoolReady") != Some(false), "a spare is not warm")?;
-            unless(row.object.ledger.intents.is_empty(), "a pool has intents left")?;
-            let own = || world.machines.objects().filter(|machine| *machine.spec.pool_name == **name);
-            unless(own().count() == spec.wanted() + spec.wanted_spares(), "a pool has not the machines that it wants")?;
-            let members = || own().filter(|machine| !machine.spec.is_spare);
-            unless(
-                members().filter(|machine| serves(world, machine, spec)).count() == spec.wanted(),
-                "a node does not serve as asked",
-            )?;
-            unless(
-                members().all(|machine| machine.spec.rebooted_for.as_ref() == pool.wanted_reboot()),
-                "a node has not rebooted",
-            )?;
-        }
-        let has_computer = |machine: &WindowsMachine| {
-            machine.spec.instance_id.as_deref().is_some_and(|id| world.computers.contains_key(id))
-        };
-        unless(world.machines.objects().all(has_computer), "a machine has no computer")?;
-        unless(world.computers.values().all(|computer| computer.health == Health::Fine), "a computer is not well")?;
-        unless(world.hosts.objects().all(|host| !host.needs_cleaning()), "a host is not clean")?;
-        unless(
-            world.hosts.objects().all(|host| host.metadata.deletion_timestamp.is_none()),
-            "a deleted host is still there",
-        )?;
-        let is_offered = |host: &WindowsHost| {
-            host.finalizers().is_empty()
-                && condition::find(host.conditions(), AVAILABLE).is_some_and(|found| found.status == "True")
-        };
-        unless(world.hosts.objects().all(|host| host.is_held() || is_offered(host)), "a free host is not Available")?;
-        unless(world.bootstrap_accounts.is_empty(), "a bootstrap account is left")?;
-        let nodes = world.nodes.live.keys().filter(|name| !name.starts_with("serving")).count();
-        unless(nodes == world.pools.objects().map(|pool| pool.object.spec.wanted()).sum::<usize>(), "a Node is left")?;
-        let has_orphan = world.vms.iter().any(|(id, vm)| id.starts_with("orphan") && !vm.is_ending);
-        unless(!has_orphan || !world.has_vm_pool(), "an orphaned VM is left")
-    };
-    check().err()
+pub fn shortfall(world: &World) -> Option<String> {
+    check(world).err().map(|breach| breach.how)
 }
 
-fn serves(world: &World, machine: &WindowsMachine, spec: &PoolSpec) -> bool {
-    let id = machine.spec.instance_id.as_deref().unwrap_or_default();
-    let wanted = spec.version.as_ref().map(|given| &*given.0);
-    let committed = world.computers.get(id).and_then(|computer| computer.install.as_ref()?.committed.as_ref());
-    let takes_pods = |found| {
-        node::is_ready(found) && !node::is_cordoned(found) && node::kubelet_version(found).strip_prefix('v') == wanted
+fn check(world: &World) -> Verdict {
+    let (pools, machines) = (world.pools(), world.machines());
+    require(!world.is_cluster_deleted || pools.is_empty(), "a pool of the deleted cluster is still there")?;
+    let mut wanted_nodes = 0;
+    for pool in &pools {
+        let own: Vec<_> = machines.iter().filter(|machine| machine.pool() == pool.name()).collect();
+        wanted_nodes += check_pool(world, pool, &own)?;
+    }
+    require(
+        machines.iter().all(|machine| world.computers.contains_key(machine.instance())),
+        "a machine has no computer",
+    )?;
+    require(world.computers.values().all(|computer| computer.health == Health::Fine), "a computer is not well")?;
+    world.store.all(Kind::Host).try_for_each(|host| check_host(world, host))?;
+    require(world.store.all(Kind::Account).next().is_none(), "a bootstrap account is left")?;
+    let nodes = world.store.all(Kind::Node).filter(|node| !node.name().starts_with("serving")).count();
+    require(nodes == wanted_nodes, "a Node is left")?;
+    let has_orphan = world.vms.iter().any(|(id, vm)| id.starts_with("orphan") && !vm.is_ending);
+    require(!has_orphan || !pools.iter().any(Pool::has_vms), "an orphaned VM is left")?;
+    require(!has_broken_record(world), "a record is still broken")?;
+    require(world.store.all(Kind::PoolRecord).count() == pools.len(), "a pool's record has outlived it")?;
+    for finalizer in world.store.all(Kind::Secret).flat_map(|secret| items(&secret["metadata"]["finalizers"])) {
+        let pool = text(finalizer).strip_prefix("pool.winpool.io/");
+        require(pool.is_none_or(|pool| world.pool(pool).is_some()), "a pool that has gone still holds a Secret")?;
+    }
+    ownership::check_all_but(world, |_| false)
+}
+
+/// Returns how many nodes the pool is to have.
+fn check_pool(world: &World, pool: &Pool, own: &[&Machine]) -> Result<usize, super::Breach> {
+    let state = world.state(Kind::PoolRecord, pool.name());
+    let wanted = match pool.bounds() {
+        Some((min, max)) => world.demand[pool.name()].clamp(min, max),
+        None => pool.wanted(state),
     };
-    is_as_asked(machine, spec)
-        && committed.map(|build| &*build.version) == wanted
-        && world.nodes.get(id).is_some_and(takes_pods)
-        && world.pods.get(id) == Some(&Workload::Running)
+    require(!pool.is_deleting(), "a deleted pool is still there")?;
+    let is_true = |kind| {
+        let found = pool.condition(kind);
+        found["status"] == "True" && found["observedGeneration"] == pool["metadata"]["generation"]
+    };
+    require(is_true("Ready"), "a pool is not Ready")?;
+    require(pool.wanted_spares() == 0 || is_true("WarmPoolReady"), "a spare is not warm")?;
+    require(state["intents"].is_null(), "a pool has intents left")?;
+    require(state["restoredAt"].is_null(), "a pool still counts as restored")?;
+    require(own.len() == wanted + pool.wanted_spares(), "a pool has not the machines that it wants")?;
+    let members: Vec<_> = own.iter().filter(|machine| !machine.is_spare()).collect();
+    let version = pool.version().unwrap_or(text(&state["keptVersion"]));
+    let serving = members.iter().filter(|machine| machine.is_as_asked_by(pool) && serves(world, machine, version));
+    require(serving.count() == wanted, "a node does not serve as asked")?;
+    let busy = members.iter().filter(|machine| world.has_running_pod(machine.instance())).count();
+    require(busy == world.demand.get(pool.name()).map_or(wanted, |demand| wanted.min(*demand)), "a node has no pod")?;
+    for machine in members {
+        let reboot = pool.annotation("winpool.io/reboot");
+        require(reboot.is_none_or(|reboot| machine.spec()["rebootedFor"] == reboot), "a node has not rebooted")?;
+        require(!pool.patches() || world.computers[machine.instance()].missing_updates == 0, "a node is not patched")?;
+    }
+    Ok(wanted)
+}
+
+fn serves(world: &World, machine: &Machine, version: &str) -> bool {
+    let committed = world.computers.get(machine.instance()).and_then(|computer| computer.committed());
+    let Some((committed, node)) = committed.zip(world.node_of(machine)) else { return false };
+    committed.version == version && node.takes_pods() && node.kubelet_version() == committed.kubernetes_version
+}
+
+fn check_host(world: &World, host: &Object) -> Verdict {
+    let state = world.state(Kind::HostRecord, host.name());
+    require(state["leftovers"].is_null(), "a host is not clean")?;
+    require(!host.is_deleting(), "a deleted host is still there")?;
+    require(state["wake"].is_null(), "a host is still being woken")?;
+    let available = host.condition("Available");
+    let is_offered = available["status"] == "True" || available["reason"] == "PoweredOff";
+    require(!state["claimedBy"].is_null() || is_offered, "a free host is not Available")
 }

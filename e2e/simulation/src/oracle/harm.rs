@@ -1,57 +1,92 @@
 //! Judges each act that stops or ends a node.
 
+use super::horizon::horizon;
 use super::{Promise, enforce, ensure};
-use crate::agenda::Name;
-use crate::world::{Csr, Errand, Workload, World};
-use winpool_api::WindowsMachine;
-use winpool_api::facts::Verb;
-use winpool_api::machine::Chore;
+use crate::api::{Kind, Object};
+use crate::tally::Seen;
+use crate::time::MINUTE;
+use crate::world::{Machine, World};
+use winpool_api::machine::Operation;
+use winpool_model::facts::Verb;
+use winpool_windows::call::Call;
 
 fn is_healthy(world: &World, name: &str) -> bool {
     world.computers.get(name).is_some_and(|computer| computer.is_running() && computer.is_ready())
 }
 
-pub fn before_interrupting(world: &mut World, name: &Name, how: &str) {
-    let is_busy = is_healthy(world, name) && world.pods.get(name) == Some(&Workload::Running);
+fn before_interrupting(world: &mut World, name: &str, how: &str) {
+    let is_busy = is_healthy(world, name) && world.has_running_pod(name);
     enforce(world, |_| ensure(!is_busy, Promise::HealthyNodesStay, || format!("{name} is {how} without a drain")));
 }
 
-/// Its VM or its Node is deleted, or its host cleaned.
-pub fn before_destroying(world: &mut World, name: &Name) {
-    let holds_it =
-        |machine: &WindowsMachine| !machine.is_deleting() && machine.spec.instance_id.as_deref() == Some(name);
+/// Its VM is deleted, or its host cleaned.
+pub fn before_destroying(world: &mut World, name: &str) {
+    let owner = world.owner_of(name).and_then(|owner| world.machine(owner));
+    let is_held = owner.is_some_and(|machine| !machine.is_deleting() && machine.instance() == name);
     let is_wanted =
-        world.machines.objects().any(holds_it) || name.starts_with("foreign") || name.starts_with("serving");
+        is_held || name.starts_with("foreign") || (name.starts_with("serving") && !world.is_cluster_deleted);
     enforce(world, |_| {
         ensure(!is_wanted, Promise::HealthyNodesStay, || format!("{name} is destroyed while it is wanted"))
     });
     before_interrupting(world, name, "destroyed");
 }
 
-pub fn before_command(world: &mut World, name: &Name, verb: Verb, errand: &Errand) {
-    let Some(install) = &world.computers[name].install else { return };
-    let (is_own, is_switch) = (install.owner == errand.owner, errand.serial > install.serial);
-    match verb {
-        Verb::Remove if is_own => before_destroying(world, name),
-        // The node of a repair was dead when its turn began.
-        Verb::Apply if is_own && is_switch && !errand.chore.is_some_and(Chore::is_repair) => {
-            before_interrupting(world, name, "switched")
-        }
-        _ => {}
+pub fn on_node_deleted(world: &mut World, node: &Object) {
+    let holds_it =
+        |machine: &Machine| !machine.is_deleting() && machine.spec()["node"]["providerID"] == node.spec()["providerID"];
+    let (name, is_wanted) = (node.name(), world.machines().iter().any(holds_it) || node.name().starts_with("serving"));
+    enforce(world, |_| {
+        ensure(!is_wanted, Promise::HealthyNodesStay, || format!("the Node {name} is deleted while it is wanted"))
+    });
+    before_interrupting(world, name, "deleted as a Node");
+}
+
+/// A node that has only just recovered may still look dead to its repair.
+pub fn before_powering_off(world: &mut World, name: &str, is_repair: bool) {
+    let is_news =
+        world.computers.get(name).is_some_and(|computer| computer.unchanged_since > horizon(world) - 2 * MINUTE);
+    if !is_repair || (!is_news && world.node(name).is_some_and(|node| node.is_ready())) {
+        before_interrupting(world, name, "powered off");
     }
 }
 
-pub fn before_retiring(world: &mut World, machine: &WindowsMachine) {
-    let id = machine.spec.instance_id.as_deref().unwrap_or_default();
-    let is_recalled = world.hosts.get(id).is_some_and(|host| host.metadata.deletion_timestamp.is_some());
-    let serves = machine.spec.running.is_some() && is_healthy(world, id) && !is_recalled;
-    enforce(world, |_| {
-        ensure(!serves, Promise::HealthyNodesStay, || format!("the machine on {id} retires while it serves"))
-    });
+pub fn before_command(world: &mut World, name: &str, call: &Call) {
+    let given = &call.arguments;
+    let Some(install) = world.computers[name].install.clone().filter(|install| install.owner == given.owner) else {
+        return;
+    };
+    if call.verb == Verb::Remove {
+        before_destroying(world, name);
+    }
+    if call.verb != Verb::Apply || given.serial <= install.serial {
+        return;
+    }
+    // The node of a repair was dead when it got its slot.
+    if !matches!(given.operation, Some(Operation::RepairByApplying | Operation::RepairByRebooting)) {
+        before_interrupting(world, name, "switched");
+    }
+    let machine = world.owner_of(name).and_then(|owner| world.machine(owner));
+    let keeps_its_version =
+        machine.and_then(|machine| world.pool(machine.pool())).is_some_and(|pool| pool.version().is_none());
+    if let Some((has, gets)) = install.committed.as_ref().zip(given.build.as_ref()).filter(|_| keeps_its_version) {
+        enforce(world, |_| {
+            ensure(has.version == gets.version, Promise::NoUnaskedUpgrade, || {
+                format!("{name} is upgraded to {}", gets.version)
+            })
+        });
+    }
 }
 
-pub fn before_approving(world: &mut World, request: &Csr) {
+/// The machine has deleted itself, and not at its pool's word.
+pub fn on_retired(world: &mut World, machine: &Machine) {
+    let id = machine.instance();
+    if !machine.has_joined() {
+        world.saw(Seen::JoinGivenUp);
+    }
+    let is_recalled = world.store.get(Kind::Host, id).is_some_and(Object::is_deleting);
+    let serves =
+        machine.has_joined() && is_healthy(world, id) && world.owner_of(id) == Some(machine.name()) && !is_recalled;
     enforce(world, |_| {
-        ensure(!request.is_forged, Promise::NoImpostor, || format!("{} gets another node's name", request.computer))
+        ensure(!serves, Promise::HealthyNodesStay, || format!("the machine on {id} retires while it serves"))
     });
 }

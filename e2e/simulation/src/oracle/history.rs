@@ -1,39 +1,44 @@
-//! What has been true of each machine, and when. A pool is blamed only for what its watches could have shown it.
+//! What has been true of each machine, and when.
 
+use crate::time::Millis;
 use crate::world::World;
-use winpool_plan::node;
 
-/// The last stretch of steps in which something held.
-#[derive(Clone, Copy, Default)]
+/// The last stretch of time in which something held.
+#[derive(Clone, Copy)]
 pub struct Spell {
-    since: u64,
-    /// The first step in which it no longer held.
-    until: u64,
+    since: Millis,
+    until: Millis,
+}
+
+impl Default for Spell {
+    fn default() -> Self {
+        Self { since: Millis::MIN, until: Millis::MIN }
+    }
 }
 
 impl Spell {
-    fn update(&mut self, holds: bool, step: u64) {
+    fn update(&mut self, holds: bool, now: Millis) {
         match (holds, self.holds()) {
-            (true, false) => *self = Self { since: step, until: u64::MAX },
-            (false, true) => self.until = step,
+            (true, false) => *self = Self { since: now, until: Millis::MAX },
+            (false, true) => self.until = now,
             _ => {}
         }
     }
 
     pub fn holds(self) -> bool {
-        self.until == u64::MAX
+        self.until == Millis::MAX
     }
 
-    pub fn always_since(self, step: u64) -> bool {
-        self.holds() && self.since <= step
+    pub fn always_since(self, time: Millis) -> bool {
+        self.holds() && self.since <= time
     }
 
-    pub fn ever_since(self, step: u64) -> bool {
-        self.until > step
+    pub fn ever_since(self, time: Millis) -> bool {
+        self.until > time
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History {
     pub pool: String,
     /// It is neither a spare nor being deleted.
@@ -45,53 +50,43 @@ pub struct History {
     pub ready: Spell,
     /// An upgrade of it has failed.
     pub failed: Spell,
-    /// It is out for an upgrade or a reboot.
-    pub has_turn: bool,
+    /// It is out for an upgrade, a patch or a reboot.
+    pub has_slot: bool,
 }
 
 impl History {
-    pub fn surely_serves(&self, since: u64) -> bool {
+    pub fn surely_serves(&self, since: Millis) -> bool {
         self.idle.always_since(since) && self.ready.always_since(since)
     }
 
-    pub fn may_serve(&self, since: u64) -> bool {
+    pub fn may_serve(&self, since: Millis) -> bool {
         self.idle.ever_since(since) && self.ready.ever_since(since)
     }
 }
 
 pub fn update(world: &mut World) {
-    for (name, row) in &world.machines.live {
-        if !world.oracle.histories.contains_key(name) {
-            world
-                .oracle
-                .histories
-                .insert(name.clone(), History { pool: row.object.spec.pool_name.clone(), ..Default::default() });
+    let (mut histories, now) = (std::mem::take(&mut world.oracle.histories), world.now);
+    for machine in world.machines() {
+        histories
+            .entry(machine.name().into())
+            .or_insert_with(|| History { pool: machine.pool().into(), ..Default::default() });
+    }
+    for (name, history) in &mut histories {
+        let (mut stays, mut has_joined, mut is_idle, mut is_ready, mut has_failed) = Default::default();
+        if let Some(machine) = world.machine(name) {
+            stays = !machine.is_deleting() && !machine.is_spare();
+            has_joined = machine.has_joined();
+            let is_cycling = machine.spec()["repair"]["isPending"] == true;
+            is_idle = stays && has_joined && !is_cycling && !machine.has("change") && !machine.has("drain");
+            is_ready = world.node_of(&machine).is_some_and(|node| node.is_ready() && !node.awaits_last_check());
+            has_failed = has_joined && machine.has("failure") && machine.spec()["failure"]["chore"].is_null();
         }
+        history.staying.update(stays, now);
+        history.joined.update(has_joined, now);
+        history.idle.update(is_idle, now);
+        history.ready.update(is_ready, now);
+        history.failed.update(has_failed, now);
+        history.has_slot &= stays && !is_idle;
     }
-    for (name, history) in &mut world.oracle.histories {
-        let machine = world.machines.get(name);
-        let spec = machine.map(|machine| &machine.spec);
-        let stays = machine.is_some_and(|machine| !machine.is_deleting() && !machine.spec.is_spare);
-        let has_joined = spec.is_some_and(|spec| spec.running.is_some());
-        let is_cycling = spec.is_some_and(|spec| spec.repair.as_ref().is_some_and(|repair| repair.is_pending));
-        let is_idle = stays
-            && has_joined
-            && !is_cycling
-            && spec.is_some_and(|spec| spec.change.is_none() && spec.drain.is_none());
-        let identity = spec.and_then(|spec| spec.node.as_ref());
-        let found = identity.and_then(|identity| {
-            world.nodes.get(&identity.name).filter(|found| node::provider_id(found) == Some(&identity.provider_id))
-        });
-        let failure =
-            spec.and_then(|spec| spec.failure.as_ref()).filter(|failure| has_joined && failure.chore.is_none());
-
-        history.staying.update(stays, world.step);
-        history.joined.update(has_joined, world.step);
-        history.idle.update(is_idle, world.step);
-        history
-            .ready
-            .update(found.is_some_and(|found| node::is_ready(found) && !node::awaits_last_check(found)), world.step);
-        history.failed.update(failure.is_some(), world.step);
-        history.has_turn &= stays && !is_idle;
-    }
+    world.oracle.histories = histories;
 }

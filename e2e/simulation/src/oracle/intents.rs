@@ -1,74 +1,120 @@
-//! Judges each creation, turn and deletion as it takes effect, by the spec under which its pool recorded it.
+//! Judges each creation, disruption and deletion as it takes effect, by the spec under which its pool recorded it.
 
 use super::history::{History, Spell};
+use super::horizon::horizon;
 use super::{Promise, Verdict, enforce, ensure};
+use crate::api::{Change, Kind, items};
 use crate::tally::Seen;
-use crate::world::{Pool, World};
-use std::rc::Rc;
-use winpool_api::ledger::{Intent, Ledger};
-use winpool_api::machine::Change;
-use winpool_api::management::Rollout;
-use winpool_api::{WindowsMachine, WindowsNodePool};
+use crate::time::{Millis, SECOND};
+use crate::user::WINDOW;
+use crate::world::{Machine, Pool, Rollout, World};
+use serde_json::Value;
 
-pub struct Basis {
-    pool: WindowsNodePool,
-    /// What happened up to this step, the pool could know. What it did itself, it always can.
-    horizon: u64,
+#[derive(Clone)]
+pub struct Decision {
+    /// `create`, `promote`, `disrupt` or `delete`.
+    verb: String,
+    intent: Value,
+    /// Each version of the pool that the controller may have decided from. Empty for an intent from a backup.
+    pools: Vec<Pool>,
+    /// The spec of the record.
+    state: Value,
+    horizon: Millis,
+    is_window_closed: bool,
 }
 
-pub fn on_ledger(world: &mut World, before: &Pool, ledger: &Ledger, horizon: u64) {
-    if before.ledger.halt.is_none() && ledger.halt.is_some() {
-        world.saw(Seen::Halted);
-    }
-    let mut basis = None;
-    for intent in ledger.intents.iter().filter(|intent| !before.ledger.intents.contains(intent)) {
-        let basis = basis.get_or_insert_with(|| Rc::new(Basis { pool: before.object.clone(), horizon }));
-        world.oracle.decisions.push((intent.clone(), basis.clone()));
+impl Decision {
+    pub fn is_for(&self, machine: &Machine) -> bool {
+        let (intent, spec) = (&self.intent, machine.spec());
+        intent["change"]["to"]["revision"] == spec["change"]["to"]["revision"]
+            && intent["change"]["chore"] == spec["change"]["chore"]
+            && intent["repair"]["step"] == spec["repair"]["step"]
+            && Some(intent["generation"].as_i64().unwrap_or_default() + 1) == machine["metadata"]["generation"].as_i64()
     }
 }
 
-pub fn before_intent(world: &mut World, pool: &str, intent: &Intent) {
-    let (_, basis) =
-        world.oracle.decisions.iter().rfind(|(recorded, _)| recorded == intent).expect("an intent is recorded first");
-    let basis = basis.clone();
-    match intent {
-        Intent::Create { name, spare, .. } => {
-            enforce(world, |world| Case { world, pool, name, basis: &basis }.addition(*spare))
-        }
-        Intent::Promote { name } => {
-            world.saw(Seen::SparePromoted);
-            enforce(world, |world| Case { world, pool, name, basis: &basis }.addition(false));
-        }
-        Intent::Turn { name, change, repair, .. } => {
-            match change.as_ref().filter(|_| repair.is_none()) {
-                Some(change) => enforce(world, |world| Case { world, pool, name, basis: &basis }.turn(change)),
-                None => {
-                    world.saw(Seen::Repaired);
-                    enforce(world, |world| Case { world, pool, name, basis: &basis }.repair());
-                }
+pub fn on_record(world: &mut World, change: &Change, is_controllers: bool) {
+    let earlier = change.before.as_ref().map_or(&[][..], |before| items(&before.spec()["intents"]));
+    let (state, horizon) = (change.after.spec(), horizon(world));
+    for intent in items(&state["intents"]).iter().filter(|intent| !earlier.contains(intent)) {
+        let Some((verb, intent)) = intent.as_object().and_then(|fields| fields.iter().next()) else { continue };
+        let mut pools = vec![];
+        let versions =
+            world.store.log.iter().rev().filter(|it| it.kind == Kind::Pool && it.after.name() == change.after.name());
+        for version in versions.filter(|_| is_controllers) {
+            pools.push(Pool(version.after.clone()));
+            if version.at <= horizon {
+                break;
             }
-            let history = world.oracle.histories.get_mut(&**name).unwrap();
-            (history.idle, history.has_turn) = (Spell::default(), repair.is_none());
         }
-        Intent::Delete { name } => {
-            if basis.pool.metadata.deletion_timestamp.is_none() {
-                let is_replaced =
-                    Case { world, pool, name, basis: &basis }.is_replaced(&world.machines.live[&**name].object);
-                world.saw(if is_replaced { Seen::Replaced } else { Seen::ScaledDown });
-                enforce(world, |world| Case { world, pool, name, basis: &basis }.deletion());
-            }
-            let history = world.oracle.histories.get_mut(&**name).unwrap();
-            (history.idle, history.staying) = Default::default();
+        if world.now - horizon > 2 * SECOND {
+            world.saw(Seen::StaleDecision);
         }
+        let is_window_closed = world.scenario.has_window && (world.now < WINDOW.start || horizon >= WINDOW.end);
+        let (verb, intent, state) = (verb.clone(), intent.clone(), state.clone());
+        world.oracle.decisions.push(Decision { verb, intent, pools, state, horizon, is_window_closed });
     }
+}
+
+/// The last intent of that kind for the machine.
+pub fn find(world: &World, verb: &str, machine: &Machine) -> Option<Decision> {
+    let is_it = |decision: &&Decision| decision.verb == verb && decision.intent["name"] == machine.name();
+    world.oracle.decisions.iter().rfind(is_it).cloned()
+}
+
+/// The intent passes if it does under any version of the pool that it may have been decided from.
+fn judge(world: &mut World, decision: &Decision, machine: &Machine, rule: impl Fn(&Case) -> Verdict) {
+    enforce(world, |world| {
+        let verdict = |pool| {
+            let (horizon, wanted) = (decision.horizon, Pool::wanted(pool, &decision.state));
+            rule(&Case { world, decision, machine, name: machine.name(), pool, wanted, horizon })
+        };
+        decision
+            .pools
+            .iter()
+            .map(verdict)
+            .reduce(|first, other| if other.is_ok() { other } else { first })
+            .unwrap_or(Ok(()))
+    });
+}
+
+pub fn on_addition(world: &mut World, decision: &Decision, machine: &Machine) {
+    judge(world, decision, machine, |case| case.is_not_paused().and_then(|()| case.addition()));
+}
+
+pub fn on_disruption(world: &mut World, decision: &Decision, machine: &Machine) {
+    let is_repair = !decision.intent["repair"].is_null();
+    judge(world, decision, machine, |case| {
+        case.is_not_paused()?;
+        if is_repair { case.repair() } else { case.disruption() }
+    });
+    let history = world.oracle.histories.get_mut(machine.name()).unwrap();
+    (history.idle, history.has_slot) = (Spell::default(), !is_repair);
+}
+
+pub fn on_deletion(world: &mut World, decision: &Decision, machine: &Machine) {
+    if let Some(pool) = decision.pools.first().filter(|pool| !pool.is_deleting() && !world.is_cluster_deleted) {
+        let is_replaced = is_replaced(pool, machine);
+        world.saw(if is_replaced { Seen::Replaced } else { Seen::ScaledDown });
+        judge(world, decision, machine, |case| case.is_not_paused().and_then(|()| case.deletion()));
+    }
+    let history = world.oracle.histories.get_mut(machine.name()).unwrap();
+    (history.idle, history.staying) = Default::default();
+}
+
+fn is_replaced(pool: &Pool, machine: &Machine) -> bool {
+    !pool.is_in_place() && machine.has_joined() && !machine.is_as_asked_by(pool)
 }
 
 struct Case<'a> {
     world: &'a World,
-    pool: &'a str,
-    /// The machine that it is about.
+    decision: &'a Decision,
+    machine: &'a Machine,
     name: &'a str,
-    basis: &'a Basis,
+    pool: &'a Pool,
+    wanted: usize,
+    /// What happened up to this time, the pool could know. What it did itself, it always can.
+    horizon: Millis,
 }
 
 impl Case<'_> {
@@ -77,72 +123,70 @@ impl Case<'_> {
     }
 
     /// The pool's other machines, gone or not.
-    fn others(&self) -> impl Iterator<Item = (&History, Option<&WindowsMachine>)> {
-        let others = self
-            .world
-            .oracle
-            .histories
-            .iter()
-            .filter(|(name, history)| ***name != *self.name && history.pool == self.pool);
-        others.map(|(name, history)| (history, self.world.machines.get(name)))
+    fn others(&self) -> impl Iterator<Item = (&History, Option<Machine>)> {
+        let all = self.world.oracle.histories.iter();
+        let others = all.filter(|(name, history)| *name != self.name && history.pool == self.pool.name());
+        others.map(|(name, history)| (history, self.world.machine(name)))
     }
 
     fn count(&self, counts: impl Fn(&History) -> bool) -> usize {
         self.others().filter(|(history, _)| counts(history)).count()
     }
 
-    fn is_replaced(&self, machine: &WindowsMachine) -> bool {
-        let spec = &self.basis.pool.spec;
-        !spec.rollout().is_in_place() && machine.spec.running.is_some() && !super::goal::is_as_asked(machine, spec)
+    fn count_present(&self, counts: impl Fn(&History, &Machine) -> bool) -> usize {
+        self.others()
+            .filter(|(history, machine)| machine.as_ref().is_some_and(|machine| counts(history, machine)))
+            .count()
     }
 
-    fn addition(&self, is_spare: bool) -> Verdict {
-        let (spec, name, horizon) = (&self.basis.pool.spec, self.name, self.basis.horizon);
-        let machines = || self.others().filter_map(|(history, machine)| Some((history, machine?)));
-        if is_spare {
-            let is_usable = |machine: &WindowsMachine| {
-                machine.spec.is_spare && !machine.is_deleting() && super::goal::has_size(machine, spec)
-            };
-            let spares = machines().filter(|(_, machine)| is_usable(machine)).count();
-            return ensure(spares < spec.wanted_spares(), Promise::NothingTwice, || {
+    fn is_not_paused(&self) -> Verdict {
+        ensure(!self.pool.is_paused(), Promise::Waits, || format!("{} is acted on while its pool is paused", self.name))
+    }
+
+    fn is_in_window(&self) -> Verdict {
+        ensure(!self.decision.is_window_closed, Promise::Waits, || {
+            format!("{} is disrupted outside the window", self.name)
+        })
+    }
+
+    fn addition(&self) -> Verdict {
+        let Self { pool, name, horizon, wanted, .. } = *self;
+        if self.machine.is_spare() {
+            let spares =
+                self.count_present(|_, other| other.is_spare() && !other.is_deleting() && other.has_size_of(pool));
+            return ensure(spares < pool.wanted_spares(), Promise::NothingTwice, || {
                 format!("{name} is a spare too many")
             });
         }
         // One that has just been upgraded in place may still have looked outdated.
-        let may_go = |history: &History, machine| {
-            self.is_replaced(machine)
-                || (!spec.rollout().is_in_place() && history.joined.holds() && !history.idle.always_since(horizon))
+        let may_go = |history: &History, other: &Machine| {
+            is_replaced(pool, other)
+                || (!pool.is_in_place() && history.joined.holds() && !history.idle.always_since(horizon))
         };
-        let lasting =
-            machines().filter(|(history, machine)| history.staying.holds() && !may_go(history, machine)).count();
-        ensure(lasting < spec.wanted(), Promise::NothingTwice, || {
+        let lasting = self.count_present(|history, other| history.staying.holds() && !may_go(history, other));
+        ensure(lasting < wanted, Promise::NothingTwice, || {
             format!("{name} is added to the {lasting} that its pool wants")
         })?;
-
-        let Rollout::Replace { max_surge, .. } = spec.rollout() else { return Ok(()) };
-        let counts = |history: &History, machine| {
-            history.staying.holds() || (history.joined.always_since(horizon) && self.is_replaced(machine))
-        };
-        let size = machines().filter(|(history, machine)| counts(history, machine)).count();
-        ensure(size < spec.wanted() + max_surge, Promise::SurgeHolds, || {
-            format!("{name} is added to {size}, past the surge")
-        })
+        let Rollout::Replace { max_surge, .. } = pool.rollout(wanted) else { return Ok(()) };
+        let size = self.count_present(|history, other| {
+            history.staying.holds() || (history.joined.always_since(horizon) && is_replaced(pool, other))
+        });
+        ensure(size < wanted + max_surge, Promise::SurgeHolds, || format!("{name} is added to {size}, past the surge"))
     }
 
-    fn turn(&self, change: &Change) -> Verdict {
-        let (pool, name, horizon) = (&self.basis.pool, self.name, self.basis.horizon);
-        let budget = match pool.spec.rollout() {
-            Rollout::InPlace { max_unavailable } | Rollout::Replace { max_unavailable, .. } => max_unavailable.max(1),
-            Rollout::OnDelete => 1,
-        };
+    fn disruption(&self) -> Verdict {
+        let Self { pool, name, horizon, wanted, .. } = *self;
+        self.is_in_window()?;
+        let (Rollout::InPlace { max_unavailable } | Rollout::Replace { max_unavailable, .. }) = pool.rollout(wanted);
         let within = |count: usize, most: usize, what: &str| {
             ensure(count < most, Promise::BudgetHolds, || {
-                format!("{name} gets a turn while {count} {what}, and {most} may")
+                format!("{name} gets a slot while {count} {what}, and {most} may")
             })
         };
-        within(self.count(|other| other.has_turn), budget, "have one")?;
-        let in_cluster = self.world.oracle.histories.values().filter(|other| other.has_turn).count();
-        within(in_cluster, self.world.cluster_budget.unwrap_or(usize::MAX), "of the cluster have one")?;
+        let budget = max_unavailable.max(1);
+        within(self.count(|other| other.has_slot), budget, "have one")?;
+        let in_cluster = self.world.oracle.histories.values().filter(|other| other.has_slot).count();
+        within(in_cluster, self.world.scenario.cluster_budget.unwrap_or(usize::MAX), "of the cluster have one")?;
         if self.history().surely_serves(horizon) {
             within(
                 self.count(|other| other.joined.always_since(horizon) && !other.may_serve(horizon)),
@@ -150,42 +194,47 @@ impl Case<'_> {
                 "are out",
             )?;
         }
-        let revision = &change.to.revision;
-        let has_failed = |machine: &WindowsMachine| {
-            !machine.runs(revision)
-                && machine.spec.failure.as_ref().is_some_and(|failure| failure.is_of(revision, pool.retry()))
+        let change = &self.decision.intent["change"];
+        let revision = &change["to"]["revision"];
+        let has_failed = |history: &History, other: &Machine| {
+            let (running, failure) = (&other.spec()["running"], &other.spec()["failure"]);
+            let is_of_this_try = failure["revision"] == *revision
+                && failure["retry"] == self.decision.state["requests"]["winpool.io/retry"];
+            history.failed.always_since(horizon) && running["revision"] != *revision && is_of_this_try
         };
-        let has_halted =
-            self.others().any(|(other, machine)| other.failed.always_since(horizon) && machine.is_some_and(has_failed));
-        ensure(change.chore.is_some() || !has_halted, Promise::BudgetHolds, || {
-            format!("{name} is upgraded to what has failed")
-        })
+        let is_allowed = !change["chore"].is_null() || self.count_present(has_failed) == 0;
+        ensure(is_allowed, Promise::BudgetHolds, || format!("{name} is upgraded to what has failed"))
     }
 
     fn repair(&self) -> Verdict {
-        let is_asked =
-            self.basis.pool.spec.repair_after().is_some() && !self.history().ready.always_since(self.basis.horizon);
+        let is_asked = self.pool.repairs() && !self.history().ready.always_since(self.horizon);
         ensure(is_asked, Promise::HealthyNodesStay, || format!("{} is repaired for no cause", self.name))
     }
 
     fn deletion(&self) -> Verdict {
-        let (spec, name, horizon, history) = (&self.basis.pool.spec, self.name, self.basis.horizon, self.history());
-        let is_replaced = self.is_replaced(&self.world.machines.live[name].object);
+        let Self { pool, name, horizon, wanted, .. } = *self;
+        let (history, is_replaced) = (self.history(), is_replaced(pool, self.machine));
+        let is_surplus = self.count(|other| other.staying.ever_since(horizon)) >= wanted;
+        if pool.bounds().is_some() && is_surplus && !self.world.had_pod_throughout(self.machine.instance(), horizon) {
+            return Ok(());
+        }
         if history.surely_serves(horizon) {
-            let (floor, promise) = match spec.rollout() {
+            let (floor, promise) = match pool.rollout(wanted) {
                 Rollout::Replace { max_unavailable, .. } if is_replaced => {
-                    (spec.wanted().saturating_sub(max_unavailable), Promise::BudgetHolds)
+                    (wanted.saturating_sub(max_unavailable), Promise::BudgetHolds)
                 }
-                _ => (spec.wanted(), Promise::HealthyNodesStay),
+                _ => (wanted, Promise::HealthyNodesStay),
             };
+            if is_replaced && !is_surplus {
+                self.is_in_window()?;
+            }
             let left = self.count(|other| other.may_serve(horizon));
             return ensure(left >= floor, promise, || {
                 format!("{name} is deleted, which leaves {left} serving of at least {floor}")
             });
         }
-        let may_be_replaced = is_replaced || (!spec.rollout().is_in_place() && !history.idle.always_since(horizon));
-        let may_be_repaired = spec.repair_after().is_some() && !history.ready.always_since(horizon);
-        let is_surplus = self.count(|other| other.staying.ever_since(horizon)) >= spec.wanted();
+        let may_be_replaced = is_replaced || (!pool.is_in_place() && !history.idle.always_since(horizon));
+        let may_be_repaired = pool.repairs() && !history.ready.always_since(horizon);
         let has_cause = !history.joined.always_since(horizon) || may_be_replaced || may_be_repaired || is_surplus;
         ensure(has_cause, Promise::HealthyNodesStay, || format!("{name} is deleted though its pool wants it"))
     }

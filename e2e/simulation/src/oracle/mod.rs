@@ -1,20 +1,28 @@
-//! Judges what really happens, by the promises in the documentation and not by the plan's own counts.
+//! Judges what really happens, by the promises in the documentation. It uses none of the product's decisions or counts.
 
+mod cordons;
 mod goal;
 mod harm;
 mod history;
+mod horizon;
 mod intents;
 mod ownership;
+mod records;
+mod writes;
 
+pub use cordons::cordons_to_lift;
 pub use goal::shortfall;
-pub use harm::{before_approving, before_command, before_destroying, before_interrupting, before_retiring};
-pub use intents::{before_intent, on_ledger};
-pub use ownership::before_claiming;
+pub use harm::{before_command, before_destroying, before_powering_off};
+pub use horizon::{on_late_news, on_slow_request};
+#[cfg(test)]
+pub use records::doubt_hosts;
+pub use records::{
+    has_broken_record, is_broken, is_in_doubt, on_loss, on_not_restored, on_record_broken, was_ever_broken,
+};
+pub use writes::{on_event, on_write, on_write_request};
 
-use crate::agenda::Name;
-use crate::world::World;
+use crate::world::{Phase, World, trace};
 use std::collections::BTreeMap;
-use winpool_api::ledger::Intent;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Promise {
@@ -25,30 +33,59 @@ pub enum Promise {
     SurgeHolds,
     HealthyNodesStay,
     NoImpostor,
+    /// For a pause or a maintenance window.
+    Waits,
+    CordonsStay,
+    RecordsStay,
+    NoUnaskedUpgrade,
+    WritesAreValid,
     ReachesItsSpec,
     StaysThere,
     NoPanic,
 }
 
-type Verdict = Result<(), (Promise, String)>;
+#[derive(Clone, Debug, PartialEq)]
+pub struct Breach {
+    pub promise: Promise,
+    pub how: String,
+}
 
-#[derive(Default)]
+type Verdict = Result<(), Breach>;
+
+#[derive(Clone, Default)]
 pub struct Oracle {
     /// The first.
-    pub breach: Option<(Promise, String)>,
+    pub breach: Option<Breach>,
     /// More than a status has changed in this step.
-    pub has_news: bool,
-    histories: BTreeMap<Name, history::History>,
-    decisions: Vec<(Intent, std::rc::Rc<intents::Basis>)>,
+    has_news: bool,
+    histories: BTreeMap<String, history::History>,
+    decisions: Vec<intents::Decision>,
+    lag: horizon::Lag,
+    cordons: BTreeMap<String, cordons::Cordon>,
+    records: records::Records,
 }
 
 fn ensure(holds: bool, promise: Promise, otherwise: impl FnOnce() -> String) -> Verdict {
-    if holds { Ok(()) } else { Err((promise, otherwise())) }
+    if holds { Ok(()) } else { Err(Breach { promise, how: otherwise() }) }
 }
 
 fn enforce(world: &mut World, judge: impl FnOnce(&World) -> Verdict) {
-    if let Err((promise, how)) = judge(world) {
-        world.breach(promise, how);
+    if let Err(Breach { promise, how }) = judge(world) {
+        breach(world, promise, how);
+    }
+}
+
+pub fn breach(world: &mut World, promise: Promise, how: String) {
+    if world.oracle.breach.is_none() {
+        trace!(world, "BROKEN {promise:?}: {how}");
+        world.oracle.breach = Some(Breach { promise, how });
+    }
+}
+
+pub fn on_change(world: &mut World) {
+    world.oracle.has_news = true;
+    if matches!(world.phase, Phase::Reached | Phase::Resting) {
+        breach(world, Promise::StaysThere, "something is changed after every pool has reached its spec".into());
     }
 }
 

@@ -1,28 +1,27 @@
 //! A Windows computer, which answers and converges as `controller/windows/powershell` has it do.
 
-use super::{World, trace};
-use crate::agenda::{Event, Name, Seconds};
-use crate::oracle;
-use crate::tally::Seen;
+use crate::api::{items, text};
+use crate::time::{Millis, SECOND};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
 use std::net::Ipv4Addr;
-use winpool_api::facts::{Cause, HostReport, Install, TrialEnd, Verb};
-use winpool_api::machine::{Build, Chore};
-use winpool_api::{Note, Reason};
+use winpool_api::machine::{Build, Operation};
+use winpool_model::facts::{Cause, HostReport, Install, Scan, TrialEnd, Verb};
+use winpool_model::{Reason, StatusMessage};
+use winpool_windows::call::Call;
 
-pub const GOOD_VERSIONS: [&str; 2] = ["1.33.4", "1.34.3"];
-const CRASHING: &str = "1.34.4";
-const NEVER_READY: &str = "1.34.5";
-const UNPUBLISHED: &str = "1.34.6";
+/// The control plane begins at the second.
+pub const GOOD_VERSIONS: [&str; 2] = ["4.20.1", "4.21.1"];
+/// What the control plane is upgraded to. No pool names it.
+pub const LATER_VERSION: &str = "4.21.2";
+const CRASHING: &str = "4.21.4";
+const NEVER_READY: &str = "4.21.5";
+pub const UNPUBLISHED: &str = "4.21.6";
 pub const BAD_VERSIONS: [&str; 4] = [CRASHING, CRASHING, NEVER_READY, UNPUBLISHED];
 
-pub fn build(version: &str) -> Option<Build> {
-    let (revision, kubernetes_version) = (version.into(), format!("v{version}"));
-    (version != UNPUBLISHED).then(|| Build {
-        revision,
-        version: version.into(),
-        kubernetes_version,
-        ..Default::default()
-    })
+/// An Ed25519 public key in OpenSSH's form. The computer's name takes the place of its bytes.
+pub fn host_key(computer: &str) -> String {
+    format!("ssh-ed25519 {}", BASE64_STANDARD.encode(format!("\0\0\0\x0bssh-ed25519\0\0\0\x20{computer:32}")))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -38,47 +37,63 @@ pub enum Health {
     Broken,
 }
 
-#[derive(Clone, Default)]
-pub struct Errand {
-    pub owner: String,
-    pub build: Option<Build>,
-    pub chore: Option<Chore>,
-    pub serial: u32,
-    pub seconds: Seconds,
-    pub provider_id: Option<String>,
-    pub bootstrap_account: Option<String>,
-}
-
-struct Trial {
-    build: Build,
-    chore: Option<Chore>,
-    deadline: Seconds,
+#[derive(Clone)]
+pub struct Trial {
+    pub build: Build,
+    pub operation: Option<Operation>,
+    pub deadline: Millis,
     has_begun: bool,
 }
 
+#[derive(Clone)]
 pub struct Kubelet {
-    pub version: String,
+    pub build: Build,
     pub has_registered: bool,
-    pub started: Seconds,
+    pub started: Millis,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Computer {
-    number: u8,
+    pub number: u8,
     pub health: Health,
+    /// When its health or its power last changed.
+    pub unchanged_since: Millis,
     pub is_off: bool,
     /// Until then it boots, or builds its vSwitch.
-    deaf_until: Seconds,
+    pub deaf_until: Millis,
+    /// Those that may log in to a VM. An existing host takes a password.
+    pub authorized_keys: Vec<String>,
+    pub missing_updates: u32,
     pub install: Option<Install>,
-    trial: Option<Trial>,
+    pub trial: Option<Trial>,
+    /// The round of updates that its live settings name.
+    pub round: Option<String>,
     pub provider_id: String,
-    pub bootstrap_account: Option<String>,
+    pub bootstrap_token: Option<String>,
     pub has_certificate: bool,
     pub kubelet: Option<Kubelet>,
     /// When its Node's Lease was last renewed by a kubelet that has since stopped.
-    pub last_renewal: Option<Seconds>,
+    pub last_renewal: Option<Millis>,
     /// The pool that last had it.
     pub last_pool: Option<String>,
+}
+
+/// What one pass of the scheduled task comes to.
+pub struct Pass {
+    pub runs: Option<Build>,
+    /// The kubelet restarts even if it is of that build already.
+    pub restarts: bool,
+}
+
+fn parse(json: &str) -> Value {
+    serde_json::from_str(json).unwrap()
+}
+
+fn provider_id(call: &Call) -> String {
+    let kubelet = call.state.as_ref().unwrap().services.iter().find(|service| service.name == "kubelet").unwrap();
+    let files = json!(kubelet.files);
+    let config = items(&files).iter().find(|file| text(&file["path"]).ends_with("kubelet.json")).unwrap();
+    text(&parse(text(&config["parts"][0]["text"]))["providerID"]).into()
 }
 
 impl Computer {
@@ -87,231 +102,147 @@ impl Computer {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.health != Health::Sick
-            && self.kubelet.as_ref().is_some_and(|kubelet| !kubelet.version.ends_with(NEVER_READY))
+        self.health != Health::Sick && self.kubelet.as_ref().is_some_and(|kubelet| kubelet.build.version != NEVER_READY)
     }
 
-    pub fn renewal(&self, now: Seconds) -> Option<Seconds> {
+    pub fn committed(&self) -> Option<&Build> {
+        self.install.as_ref()?.committed.as_ref()
+    }
+
+    pub fn is_unsettled(&self) -> bool {
+        self.install.as_ref().is_some_and(|install| !install.settled)
+    }
+
+    pub fn renewal(&self, now: Millis) -> Option<Millis> {
         let renewing = self.kubelet.as_ref().filter(|kubelet| kubelet.has_registered);
-        renewing.map(|kubelet| now - (now - kubelet.started) % 10).or(self.last_renewal)
+        renewing.map(|kubelet| now - (now - kubelet.started) % (10 * SECOND)).or(self.last_renewal)
     }
 
-    fn stop_kubelet(&mut self, now: Seconds) {
+    pub fn stop_kubelet(&mut self, now: Millis) {
         (self.last_renewal, self.kubelet) = (self.renewal(now), None);
     }
 
-    fn stop_trial(&mut self, cause: Cause) {
+    pub fn stop_trial(&mut self, cause: Cause) {
         self.trial = None;
         let install = self.install.as_mut().unwrap();
         (install.failure, install.settled) = (Some(TrialEnd { cause, message: format!("{cause:?}.") }), false);
     }
 
     pub fn report(&self, name: &str) -> HostReport {
-        let (address, trial) = (Ipv4Addr::new(10, 0, 0, self.number), self.trial.as_ref());
+        let address = Ipv4Addr::new(10, 0, 0, self.number);
+        let trial = self.trial.as_ref().map(|trial| trial.build.revision.clone());
         HostReport {
             computer_name: name.into(),
             build: 20348,
             patch: 3000,
             free_bytes: 50 << 30,
+            processors: 4,
+            memory_bytes: 16 << 30,
             addresses: vec![address],
             default_address: Some(address),
-            keys: vec!["key".into()],
-            install: self
-                .install
-                .clone()
-                .map(|install| Install { trial: trial.map(|trial| trial.build.revision.clone()), ..install }),
+            keys: self.authorized_keys.clone(),
+            install: self.install.clone().map(|install| Install { trial, ..install }),
             ..Default::default()
         }
     }
 
-    /// What is to run now, and whether the kubelet restarts even if it is that already.
-    fn pass(&mut self) -> (Option<Build>, bool) {
+    /// A serving node looks for updates once for each round. True if it has just done so.
+    pub fn scan(&mut self) -> bool {
+        let (Some(install), Some(round), None) = (&mut self.install, &self.round, &self.trial) else { return false };
+        let is_due = install.committed.is_some() && install.updates.as_ref().is_none_or(|scan| scan.round != *round);
+        if is_due {
+            install.updates = Some(Scan { round: round.clone(), pending: self.missing_updates, failure: None });
+        }
+        is_due
+    }
+
+    pub fn pass(&mut self) -> Pass {
         let install = self.install.as_mut().unwrap();
         install.settled = true;
         if install.removing {
-            (self.install, self.trial, self.has_certificate) = (None, None, false);
-            return (None, false);
+            (self.install, self.trial, self.round, self.has_certificate) = (None, None, None, false);
+            return Pass { runs: None, restarts: false };
         }
-        let Some(trial) = &mut self.trial else { return (install.committed.clone(), false) };
-        let (build, chore, begins) = (trial.build.clone(), trial.chore, !std::mem::replace(&mut trial.has_begun, true));
-        self.has_certificate &= !begins || install.committed.is_some();
-        if begins && self.health == Health::Sick && matches!(chore, Some(Chore::Reboot | Chore::RepairByRebooting)) {
+        let Some(trial) = &mut self.trial else { return Pass { runs: install.committed.clone(), restarts: false } };
+        let (build, operation, begins) = (trial.build.clone(), trial.operation, !trial.has_begun);
+        trial.has_begun = true;
+        if begins && install.committed.is_none() {
+            self.has_certificate = false;
+        }
+        let reboots = matches!(operation, Some(Operation::Reboot | Operation::RepairByRebooting));
+        if begins && reboots && self.health == Health::Sick {
             self.health = Health::Fine;
         }
-        if chore == Some(Chore::Warm) {
+        if operation == Some(Operation::Patch) {
+            self.missing_updates = 0;
+            install.updates = self.round.clone().map(|round| Scan { round, pending: 0, failure: None });
+        }
+        if operation == Some(Operation::Warm) {
             self.trial = None;
         } else if build.version == CRASHING {
             self.stop_trial(Cause::Failed);
         }
-        (self.trial.is_some().then_some(build), begins)
+        Pass { runs: self.trial.is_some().then_some(build), restarts: begins }
     }
 
-    /// True if the scheduled task has work now.
-    fn obey(&mut self, verb: Verb, errand: &Errand, now: Seconds) -> Result<bool, Note> {
-        let refuse = |why: &str| Err(Reason::HostCommandFailed.note(why));
-        if verb == Verb::Stage {
-            self.install.get_or_insert_with(|| Install {
-                owner: errand.owner.clone(),
-                settled: true,
-                ..Default::default()
-            });
+    fn take_live_config(&mut self, call: &Call) {
+        let live = parse(&call.files().into_iter().find(|(name, _)| *name == "live.json").unwrap().1);
+        self.install.as_mut().unwrap().live = Some(text(&live["digest"]).into());
+        self.round = live["updates"]["round"].as_str().map(String::from);
+    }
+
+    pub fn obey(&mut self, call: &Call, now: Millis) -> Result<(), StatusMessage> {
+        let (verb, given) = (call.verb, &call.arguments);
+        let refuse = |why: &str| Err(Reason::HostCommandFailed.message(why));
+        if verb == Verb::Stage && self.install.is_none() {
+            self.install = Some(Install { owner: given.owner.clone(), settled: true, ..Default::default() });
         }
         let install = match &mut self.install {
-            None if verb == Verb::Remove => return Ok(false),
+            None if verb == Verb::Remove => return Ok(()),
             None => return refuse("winpool's folder has gone from the host."),
-            Some(install) if install.owner != errand.owner => {
-                return Err(Reason::HostInUse.note("It has another owner."));
+            Some(install) if install.owner != given.owner => {
+                return Err(Reason::HostInUse.message("It has another owner."));
             }
             Some(install) => install,
         };
-        let revision = errand.build.as_ref().map(|build| &build.revision);
+        let revision = given.build.as_ref().map(|build| &build.revision);
         match verb {
             Verb::Remove => (install.removing, install.settled) = (true, false),
             _ if install.removing => return refuse("The host is being cleaned."),
             Verb::Stage => {
-                (install.staged, install.live) = (revision.cloned(), Some(String::new()));
-                self.provider_id = errand.provider_id.clone().unwrap();
-                return Ok(false);
+                install.staged = revision.cloned();
+                self.provider_id = provider_id(call);
+                self.take_live_config(call);
             }
-            _ if errand.serial < install.serial => return refuse("The host is past that change."),
-            Verb::Apply if errand.serial == install.serial => {}
+            Verb::SyncConfig => self.take_live_config(call),
+            Verb::Authorize => self.authorized_keys = given.keys.clone(),
+            _ if given.serial < install.serial => return refuse("The host is past that change."),
+            Verb::Apply if given.serial == install.serial => {}
             Verb::Apply => {
-                if ![install.staged.as_ref(), install.committed.as_ref().map(|build| &build.revision)]
-                    .contains(&revision)
-                {
+                let committed = install.committed.as_ref().map(|build| &build.revision);
+                if revision != install.staged.as_ref() && revision != committed {
                     return refuse("That revision is not staged.");
                 }
-                (install.serial, install.failure, install.settled) = (errand.serial, None, false);
-                self.bootstrap_account = errand.bootstrap_account.clone();
-                self.trial = Some(Trial {
-                    build: errand.build.clone().unwrap(),
-                    chore: errand.chore,
-                    deadline: now + errand.seconds,
-                    has_begun: false,
-                });
+                (install.serial, install.failure, install.settled) = (given.serial, None, false);
+                let token = |kubeconfig: &String| text(&parse(kubeconfig)["users"][0]["user"]["token"]).to_string();
+                self.bootstrap_token = given.bootstrap.as_ref().map(token);
+                let (build, deadline) = (given.build.clone().unwrap(), now + given.seconds * SECOND);
+                self.trial = Some(Trial { build, operation: given.operation, deadline, has_begun: false });
             }
             Verb::Commit => {
-                let trial = self.trial.take_if(|_| install.serial == errand.serial && install.settled);
-                install.committed = trial.map(|trial| trial.build).or(install.committed.take());
-                return Ok(false);
+                if let Some(trial) = self.trial.take_if(|_| install.serial == given.serial && install.settled) {
+                    install.committed = Some(trial.build);
+                }
             }
             Verb::Revert => {
-                let is_ahead = std::mem::replace(&mut install.serial, errand.serial) < errand.serial;
+                let is_ahead = install.serial < given.serial;
+                install.serial = given.serial;
                 if is_ahead || self.trial.is_some() {
                     self.stop_trial(Cause::Reverted);
                 }
             }
-            _ => panic!("no pool of the model gives cause for {verb:?}"),
-        }
-        Ok(true)
-    }
-}
-
-impl World {
-    pub(super) fn add_computer(&mut self, kind: &str, boot: Seconds) -> Name {
-        self.computers_made = self.computers_made.wrapping_add(1);
-        let name: Name = format!("{kind}-{}", self.computers_made).into();
-        self.computers.insert(
-            name.clone(),
-            Computer { number: self.computers_made, deaf_until: self.now + boot, ..Default::default() },
-        );
-        name
-    }
-
-    pub fn answers_ssh(&self, name: &str) -> bool {
-        self.computers
-            .get(name)
-            .is_some_and(|found| found.is_running() && found.health != Health::SshDown && found.deaf_until <= self.now)
-    }
-
-    pub fn command(&mut self, name: &Name, verb: Verb, errand: &Errand) -> Result<(), Note> {
-        if matches!(verb, Verb::Inspect | Verb::Watch) {
-            return Ok(());
-        }
-        oracle::before_command(self, name, verb, errand);
-        let obeyed = self.computers.get_mut(name).unwrap().obey(verb, errand, self.now);
-        trace!(self, "{name} gets {verb:?} {:?}: {obeyed:?}", errand.build.as_ref().map(|build| &build.version));
-        self.changed();
-        if obeyed? {
-            let seconds = self.pick(&[2, 2, 12]);
-            self.after(seconds, Event::Converge(name.clone()));
+            Verb::Inspect | Verb::Watch => unreachable!("these change nothing"),
         }
         Ok(())
-    }
-
-    pub fn converge(&mut self, name: &Name) {
-        let (now, Some(computer)) = (self.now, self.computers.get_mut(name).filter(|found| found.is_running())) else {
-            return;
-        };
-        if computer.trial.as_ref().is_some_and(|trial| now >= trial.deadline) {
-            computer.stop_trial(Cause::TimedOut);
-        }
-        if computer.install.as_ref().is_some_and(|install| !install.settled) {
-            self.settle(name);
-        }
-        let computer = &self.computers[name];
-        if computer.install.as_ref().is_some_and(|install| !install.settled) {
-            self.after(10, Event::Converge(name.clone()));
-        } else if let Some(trial) = &computer.trial {
-            self.agenda.add(trial.deadline, Event::Converge(name.clone()));
-        }
-    }
-
-    /// One pass of the scheduled task. The last services may start well after the kubelet, and the vSwitch may cut SSH.
-    fn settle(&mut self, name: &Name) {
-        let (now, is_slow, is_cut) = (self.now, self.chance(200), self.chance(300));
-        let computer = self.computers.get_mut(name).unwrap();
-        let is_first = computer.install.as_ref().is_some_and(|install| install.committed.is_none());
-        let (wanted, restarts) = computer.pass();
-        let version = wanted.map(|build| build.kubernetes_version);
-        self.changed();
-        let computer = self.computers.get_mut(name).unwrap();
-        if !restarts && computer.kubelet.as_ref().map(|kubelet| &kubelet.version) == version.as_ref() {
-            return;
-        }
-        computer.stop_kubelet(now);
-        computer.kubelet = version.clone().map(|version| Kubelet { version, has_registered: false, started: now });
-        if restarts && version.is_some() {
-            computer.install.iter_mut().for_each(|install| install.settled = !is_slow);
-            if is_first && is_cut {
-                computer.deaf_until = now + 8;
-                self.saw(Seen::CutByTheSwitch);
-            }
-        }
-        trace!(self, "{name} runs the kubelet {version:?}");
-        self.after(if version.is_some() { 0 } else { 40 }, Event::Heartbeat(name.clone()));
-    }
-
-    pub fn set_health(&mut self, name: &Name, health: Health) {
-        self.switch(name, |computer| computer.health = health);
-    }
-
-    pub fn recover(&mut self, name: &Name) {
-        if self.computers.get(name).is_some_and(|computer| !matches!(computer.health, Health::Fine | Health::Broken)) {
-            trace!(self, "{name} recovers");
-            self.set_health(name, Health::Fine);
-        }
-    }
-
-    pub fn set_power(&mut self, name: &Name, is_on: bool) {
-        let Some(computer) = self.computers.get(name).filter(|computer| computer.is_off == is_on) else { return };
-        let health = if computer.health == Health::Broken { Health::Broken } else { Health::Fine };
-        if computer.health == Health::Hung {
-            self.saw(Seen::PowerCycled);
-        }
-        trace!(self, "{name} is powered {}", if is_on { "on" } else { "off" });
-        self.switch(name, |computer| (computer.is_off, computer.health) = (!is_on, health));
-    }
-
-    fn switch(&mut self, name: &Name, change: impl FnOnce(&mut Computer)) {
-        let (now, computer) = (self.now, self.computers.get_mut(name).unwrap());
-        change(computer);
-        if !computer.is_running() {
-            computer.stop_kubelet(now);
-            computer.install.iter_mut().for_each(|install| install.settled = false);
-        }
-        self.changed();
-        self.after(20, Event::Converge(name.clone()));
-        self.after(40, Event::Heartbeat(name.clone()));
     }
 }

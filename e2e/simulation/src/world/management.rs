@@ -1,159 +1,102 @@
-//! The management cluster's API server: generations, finalizers and deletion.
+//! What HyperShift keeps in the management cluster, and the hosts' comings and goings.
 
-use super::{Error, Row, World, parse, trace};
-use crate::agenda::Name;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
-use serde_json::json;
-use std::sync::Arc;
-use winpool_api::ledger::Ledger;
-use winpool_api::machine::MachineSpec;
-use winpool_api::platform::PlatformKind;
-use winpool_api::{WindowsHost, WindowsMachine, WindowsNodePool};
+use super::computer::GOOD_VERSIONS;
+use super::{Service, World};
+use crate::agenda::Event;
+use crate::api::{CONTROL_PLANE_NAMESPACE, Kind, NAMESPACE};
+use crate::time::{Millis, SECOND};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
 
-pub const NAMESPACE: &str = "clusters";
+pub const CLUSTER: &str = "demo";
+pub const JUMP_HOST: &str = "jump";
 
-pub type Host = Row<Arc<WindowsHost>>;
+/// Nothing verifies it, since no connection is made.
+const AUTHORITY: &str = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
 
-/// The ledger is an annotation, so the two share a `resourceVersion`.
-#[derive(Clone)]
-pub struct Pool {
-    pub object: WindowsNodePool,
-    pub ledger: Ledger,
-}
-
-fn is_gone(metadata: &ObjectMeta) -> bool {
-    metadata.deletion_timestamp.is_some() && metadata.finalizers.as_ref().is_none_or(Vec::is_empty)
+fn kubeconfig() -> String {
+    let cluster =
+        json!({"server": "https://api.invalid", "certificate-authority-data": BASE64_STANDARD.encode(AUTHORITY)});
+    let context = json!({"name": "c", "context": {"cluster": "c"}});
+    json!({"clusters": [{"name": "c", "cluster": cluster}], "contexts": [context], "current-context": "c"}).to_string()
 }
 
 impl World {
-    pub fn has_vm_pool(&self) -> bool {
-        self.pools.objects().any(|pool| pool.object.spec.platform.kind != PlatformKind::BareMetal)
-    }
-
-    /// False if it was being deleted already.
-    fn mark_deleted(&self, metadata: &mut ObjectMeta) -> bool {
-        let is_new = metadata.deletion_timestamp.is_none();
-        if is_new {
-            metadata.deletion_timestamp = Some(Time(self.time()));
-            metadata.generation = metadata.generation.map(|last| last + 1);
+    pub fn create(&mut self, kind: Kind, namespace: &str, name: &str, mut object: Value) {
+        object["metadata"]["name"] = name.into();
+        if !namespace.is_empty() {
+            object["metadata"]["namespace"] = namespace.into();
         }
-        is_new
+        self.store.create(kind, object).unwrap();
     }
 
-    pub fn create_pool(&mut self, name: &str, mut object: WindowsNodePool) {
-        self.admit(&mut object.metadata);
-        self.store_pool(name, Pool { object, ledger: Ledger::default() });
-    }
-
-    fn admit(&self, metadata: &mut ObjectMeta) {
-        (metadata.namespace, metadata.uid) = (Some(NAMESPACE.into()), Some(self.writes.to_string()));
-        (metadata.generation, metadata.creation_timestamp) = (Some(1), Some(Time(self.time())));
-    }
-
-    pub fn store_pool(&mut self, name: &str, pool: Pool) {
-        self.write(|world| &mut world.pools, name, Some(pool).filter(|pool| !is_gone(&pool.object.metadata)));
-    }
-
-    pub fn delete_pool(&mut self, name: &str) {
-        let Some(mut pool) = self.pools.get(name).cloned() else { return };
-        if self.mark_deleted(&mut pool.object.metadata) {
-            self.store_pool(name, pool);
+    pub fn create_cluster(&mut self) {
+        self.create(Kind::Definition, "", "hostedclusters.hypershift.openshift.io", json!({}));
+        let hosted = json!({
+            "metadata": {"finalizers": ["hypershift.openshift.io/finalizer"]},
+            "spec": {"infraID": "demo-1", "networking": {"serviceNetwork": [{"cidr": "172.31.0.0/16"}]}},
+        });
+        self.create(Kind::HostedCluster, NAMESPACE, CLUSTER, hosted);
+        self.set_control_plane_version(GOOD_VERSIONS[1]);
+        let plane =
+            json!({"metadata": {"annotations": {"hypershift.openshift.io/cluster": format!("{NAMESPACE}/{CLUSTER}")}}});
+        self.create(Kind::ControlPlane, CONTROL_PLANE_NAMESPACE, CLUSTER, plane);
+        for name in ["admin-kubeconfig", "bootstrap-kubeconfig"] {
+            self.create(
+                Kind::Secret,
+                CONTROL_PLANE_NAMESPACE,
+                name,
+                json!({"stringData": {"kubeconfig": kubeconfig()}}),
+            );
         }
+        self.create(
+            Kind::ConfigMap,
+            CONTROL_PLANE_NAMESPACE,
+            "kubelet-client-ca",
+            json!({"data": {"ca.crt": AUTHORITY}}),
+        );
+        let overlay = json!({"hybridOverlayConfig": {"hybridClusterNetwork": [{"cidr": "10.132.0.0/14"}]}});
+        let network = json!({"spec": {"defaultNetwork": {"type": "OVNKubernetes", "ovnKubernetesConfig": overlay}}});
+        self.create(Kind::Network, "", "cluster", network);
+        self.create_pod_budget();
     }
 
-    pub fn create_machine(&mut self, name: &str, mut machine: WindowsMachine) {
-        self.admit(&mut machine.metadata);
-        self.write(|world| &mut world.machines, name, Some(machine));
+    pub fn set_control_plane_version(&mut self, version: &str) {
+        let status = json!({"status": {"version": {"history": [{"state": "Completed", "version": version}]}}});
+        self.store.overwrite(Kind::HostedCluster, CLUSTER, &status);
     }
 
-    pub fn record(&mut self, read: &Row<WindowsMachine>, spec: MachineSpec) -> Result<(), Error> {
-        let live = self.machines.unchanged(read)?;
-        if live.spec != spec {
-            let metadata =
-                ObjectMeta { generation: live.metadata.generation.map(|last| last + 1), ..live.metadata.clone() };
-            let machine = WindowsMachine { metadata, spec, status: live.status.clone() };
-            trace!(self, "{} now has {}", read.name, difference(&read.object.spec, &machine.spec));
-            self.write(|world| &mut world.machines, &read.name, Some(machine));
+    /// Its API goes at once, and its objects in the management cluster a while later.
+    pub fn delete_cluster(&mut self) {
+        self.store.delete(Kind::HostedCluster, CLUSTER, &Value::Null).unwrap();
+        self.is_cluster_deleted = true;
+        self.down_until.insert(Service::Hosted, Millis::MAX);
+        self.break_watches(|kind| kind.names().is_hosted);
+        for kind in [Kind::Pod, Kind::Node, Kind::Account, Kind::Binding, Kind::Csr] {
+            self.store.names(kind).iter().for_each(|name| self.store.remove(kind, name));
         }
-        Ok(())
+        let delay = self.pick(&[0, 5, 120]) * SECOND;
+        self.after(delay, Event::RemoveCluster);
     }
 
-    pub fn delete_machine(&mut self, name: &str) {
-        let Some(mut machine) = self.machines.get(name).cloned() else { return };
-        if self.mark_deleted(&mut machine.metadata) {
-            self.write(|world| &mut world.machines, name, Some(machine));
-        }
+    pub fn remove_cluster(&mut self) {
+        self.store.remove(Kind::ControlPlane, CLUSTER);
+        self.store.remove(Kind::HostedCluster, CLUSTER);
     }
 
     pub fn add_host(&mut self) {
         let name = self.add_computer("host", 0);
-        trace!(self, "user adds {name}");
-        let host = parse(json!({
-            "metadata": {"name": *name, "namespace": NAMESPACE, "generation": 1},
-            "spec": {"address": *name, "credentialsSecret": {"name": "ssh"}, "hostKey": "key"},
-        }));
-        self.store_host(&name, host);
+        let mut spec = json!({"address": name, "credentialsSecret": {"name": "login"}});
+        if self.scenario.has_bmcs {
+            spec["bmc"] = json!({"address": format!("https://{name}"), "credentialsSecret": {"name": "login"}});
+            self.computers.get_mut(&name).unwrap().is_off = self.random.bool();
+        }
+        self.create(Kind::Host, NAMESPACE, &name, json!({"spec": spec}));
     }
 
     /// What runs on a host whose `WindowsHost` has gone is its owner's to remove.
-    pub fn store_host(&mut self, name: &Name, host: WindowsHost) {
-        let host = Some(host).filter(|host| !is_gone(&host.metadata));
-        if host.is_none() {
-            trace!(self, "{name} is gone");
-            self.computers.remove(name);
-            self.delete_node(name);
-        }
-        self.changed();
-        self.store_host_status(name, host);
+    pub(super) fn decommission(&mut self, name: &str) {
+        self.computers.remove(name);
+        self.store.remove(Kind::Node, name);
     }
-
-    pub fn store_host_status(&mut self, name: &Name, host: Option<WindowsHost>) {
-        let versioned = |mut host: WindowsHost| {
-            host.metadata.resource_version = Some(self.writes.to_string());
-            Arc::new(host)
-        };
-        let host = host.map(versioned);
-        self.write_status(|world| &mut world.hosts, name, host);
-    }
-
-    pub fn edit_host(&mut self, read: &Host, edit: impl FnOnce(&mut WindowsHost)) -> Result<(), Error> {
-        let mut host = WindowsHost::clone(self.hosts.unchanged(read)?);
-        edit(&mut host);
-        self.store_host(&read.name, host);
-        Ok(())
-    }
-
-    pub fn delete_host(&mut self, name: &Name) {
-        let Some(mut host) = self.hosts.get(name).map(|host| WindowsHost::clone(host)) else { return };
-        if self.mark_deleted(&mut host.metadata) {
-            self.store_host(name, host);
-        }
-    }
-
-    /// What a person would look at first.
-    pub fn trace_conditions(&mut self) {
-        let pools = self.pools.live.iter().map(|(name, row)| (name, row.object.object.conditions()));
-        let machines = self.machines.live.iter().map(|(name, row)| (name, row.object.conditions()));
-        let hosts = self.hosts.live.iter().map(|(name, row)| (name, row.object.conditions()));
-        let summary = |(name, conditions): (&Name, &[Condition])| {
-            let found = conditions.iter().find(|found| ["Ready", "Available"].contains(&&*found.type_))?;
-            Some(format!("{name} is {}={} {}: {}", found.type_, found.status, found.reason, found.message))
-        };
-        let lines: Vec<_> = pools.chain(machines).chain(hosts).filter_map(summary).collect();
-        lines.iter().for_each(|line| self.add_to_trace(line));
-    }
-}
-
-fn difference(before: &MachineSpec, after: &MachineSpec) -> String {
-    fn changes(path: &str, before: &serde_json::Value, after: &serde_json::Value) -> Vec<String> {
-        match after.as_object() {
-            _ if before == after => vec![],
-            Some(fields) => {
-                fields.iter().flat_map(|(key, field)| changes(&format!("{path}.{key}"), &before[key], field)).collect()
-            }
-            None if *after == false && before.is_null() => vec![],
-            None => vec![format!("{path}={after}")],
-        }
-    }
-    changes("", &json!(before), &json!(after)).join(" ")
 }

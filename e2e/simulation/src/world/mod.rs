@@ -2,88 +2,91 @@
 
 mod cloud;
 mod computer;
+mod computers;
 mod management;
 mod nodes;
-mod table;
+mod pods;
+mod processes;
+mod trace;
+mod views;
+mod watches;
 
-pub use cloud::{OWNER, READ_LAG, Vm};
-pub use computer::{BAD_VERSIONS, Computer, Errand, GOOD_VERSIONS, Health, build};
-pub use management::{Host, NAMESPACE, Pool};
-pub use nodes::{Csr, Workload};
-pub use table::{Row, Table};
+pub use cloud::{READ_LAG, Vm};
+pub use computer::{BAD_VERSIONS, Computer, GOOD_VERSIONS, Health, LATER_VERSION, UNPUBLISHED, host_key};
+pub use management::{CLUSTER, JUMP_HOST};
+pub use nodes::signed_request;
+pub use processes::ProcessId;
+#[cfg(test)]
+pub use processes::Tripwire;
+pub(crate) use trace::trace;
+pub use views::{Machine, Node, Pool, Rollout};
+pub use watches::Chunk;
 
-use crate::agenda::{Agenda, Event, Name, Seconds};
+use crate::agenda::{Agenda, Event};
+use crate::api::{Change, Kind, Object, Part, Store};
 use crate::bugs::Bug;
-use crate::controller::Memory;
-use crate::faults::Odds;
-use crate::oracle::{Oracle, Promise};
-use crate::run::Phase;
+use crate::oracle::{self, Oracle};
+use crate::scenario::Scenario;
 use crate::tally::{Seen, Tally};
+use crate::time::Millis;
 use crate::user::User;
 use fastrand::Rng;
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use winpool_api::{Note, WindowsHost, WindowsMachine};
+use std::collections::BTreeMap;
 
-/// Formats nothing unless the run is traced.
-macro_rules! trace {
-    ($world:expr, $($text:tt)*) => {
-        if $world.trace.is_some() {
-            let line = format!($($text)*);
-            $world.add_to_trace(&line);
-        }
-    };
-}
-pub(crate) use trace;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Service {
     Management,
     Hosted,
     Cloud,
 }
 
-#[derive(Debug)]
-pub enum Error {
-    /// The object has changed or gone.
-    Stale,
-    /// The request may or may not have been carried out.
-    Unknown,
-    Refused(Note),
-    Spent(Note),
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Storm,
+    /// No new fault comes, and every pool must reach its spec.
+    Calm {
+        since: Millis,
+    },
+    /// Every pool is at its spec, and only a status may still catch up.
+    Reached,
+    /// Nothing at all may be written.
+    Resting,
 }
 
+#[derive(Clone)]
 pub struct World {
-    pub now: Seconds,
-    pub step: u64,
-    /// Counts every change that the oracle may care about.
-    pub writes: u64,
+    /// The time of day.
+    pub now: Millis,
+    /// The time on the controller's timers. It lacks what the time of day has skipped.
+    pub uptime: Millis,
+    pub skipped: Millis,
+    /// The `uptime` at which anything but a status last changed.
+    pub quiet_since: Millis,
+    /// Counts every change.
+    pub changes: u64,
     pub random: Rng,
     pub agenda: Agenda,
     pub phase: Phase,
-    pub probes_left: u8,
-    pub odds: Odds,
-    /// How long a pool gathers its wakes.
-    pub pool_rest: Seconds,
-    pub down_until: [Seconds; 3],
+    pub scenario: Scenario,
+    /// The storm's next action comes after this many more of the controller's writes.
+    pub writes_until_strike: Option<u32>,
 
-    pub pools: Table<Pool>,
-    pub machines: Table<WindowsMachine>,
-    pub hosts: Table<Arc<WindowsHost>>,
-    pub cluster_budget: Option<usize>,
-    pub nodes: Table<Node>,
-    /// Each Node has room for one pod.
-    pub pods: BTreeMap<Name, Workload>,
-    pub bootstrap_accounts: BTreeSet<String>,
-    pub requests: Vec<Csr>,
-    pub vms: BTreeMap<Name, Vm>,
-    /// By the name of their host or VM, which is their Node's too.
-    pub computers: BTreeMap<Name, Computer>,
+    pub store: Store,
+    /// How much of the store's log the rest of the world has reacted to.
+    reacted: usize,
+    pub watches: watches::Watches,
+    pub down_until: BTreeMap<Service, Millis>,
+    pub unserved_until: BTreeMap<Kind, Millis>,
+    pub is_cluster_deleted: bool,
+
+    /// How many pods each pool that autoscales is to run.
+    pub demand: BTreeMap<String, usize>,
+    pub vms: BTreeMap<String, Vm>,
+    /// By the name of their host or VM, which is their address and their Node's name too.
+    pub computers: BTreeMap<String, Computer>,
     computers_made: u8,
 
-    pub controller: Memory,
+    pub processes: processes::Processes,
     pub bug: Option<Bug>,
     pub user: User,
     pub oracle: Oracle,
@@ -91,40 +94,30 @@ pub struct World {
     pub trace: Option<String>,
 }
 
-pub fn parse<T: serde::de::DeserializeOwned>(value: serde_json::Value) -> T {
-    serde_json::from_value(value).unwrap()
-}
-
-pub fn timestamp(at: Seconds) -> Timestamp {
-    Timestamp::from_second(at).unwrap()
-}
-
 impl World {
-    pub fn new(seed: u64, bug: Option<Bug>, is_traced: bool) -> Self {
-        let mut random = Rng::with_seed(seed);
+    pub fn new(scenario: Scenario, random: Rng, bug: Option<Bug>, is_traced: bool) -> Self {
         Self {
             now: 0,
-            step: 1,
-            writes: 0,
-            agenda: Agenda::default(),
-            phase: Phase::Storm { left: random.u32(2..12) },
-            probes_left: 0,
-            odds: Odds::random(&mut random),
-            pool_rest: [0, 2, 8, 8][usize::from(random.u8(..4))],
+            uptime: 0,
+            skipped: 0,
+            quiet_since: 0,
+            changes: 0,
             random,
-            down_until: [0; 3],
-            pools: Table::default(),
-            machines: Table::default(),
-            hosts: Table::default(),
-            cluster_budget: None,
-            nodes: Table::default(),
-            pods: BTreeMap::new(),
-            bootstrap_accounts: BTreeSet::new(),
-            requests: vec![],
+            agenda: Agenda::default(),
+            phase: Phase::Storm,
+            scenario,
+            writes_until_strike: None,
+            store: Store::default(),
+            reacted: 0,
+            watches: Default::default(),
+            down_until: BTreeMap::new(),
+            unserved_until: BTreeMap::new(),
+            is_cluster_deleted: false,
+            demand: BTreeMap::new(),
             vms: BTreeMap::new(),
             computers: BTreeMap::new(),
             computers_made: 0,
-            controller: Memory::default(),
+            processes: Default::default(),
             bug,
             user: User::default(),
             oracle: Oracle::default(),
@@ -133,12 +126,13 @@ impl World {
         }
     }
 
-    pub fn time(&self) -> Timestamp {
-        timestamp(self.now)
+    pub fn set_uptime(&mut self, uptime: Millis) {
+        (self.uptime, self.now) = (uptime, uptime + self.skipped);
+        self.store.now = self.now;
     }
 
-    pub fn after(&mut self, seconds: Seconds, event: Event) {
-        self.agenda.add(self.now + seconds, event);
+    pub fn after(&mut self, delay: Millis, event: Event) {
+        self.agenda.add(self.now + delay, event);
     }
 
     pub fn chance(&mut self, in_a_thousand: u32) -> bool {
@@ -153,6 +147,11 @@ impl World {
         self.pick_any(choices).unwrap()
     }
 
+    pub fn pick_object(&mut self, kind: Kind) -> Option<Object> {
+        let objects: Vec<_> = self.store.all(kind).cloned().collect();
+        self.pick_any(&objects)
+    }
+
     pub fn saw(&mut self, seen: Seen) {
         self.tally.count(seen);
     }
@@ -162,49 +161,63 @@ impl World {
     }
 
     pub fn is_down(&self, service: Service) -> bool {
-        self.now < self.down_until[service as usize]
+        self.down_until.get(&service).is_some_and(|until| self.now < *until)
     }
 
-    /// Whether anything but a timer is pending.
-    pub fn is_at_work(&self) -> bool {
-        let is_work = |at, event: &Event| match event {
-            Event::Reconcile(key) => at == self.now || self.is_woken(key),
-            other => *other != Event::Attend,
-        };
-        self.agenda.has(is_work) || self.down_until.iter().any(|until| self.now < *until)
-    }
-
-    /// `None` removes the object.
-    pub fn write<T>(&mut self, table: fn(&mut Self) -> &mut Table<T>, name: &str, object: Option<T>) {
-        self.changed();
-        self.write_status(table, name, object);
-    }
-
-    pub fn write_status<T>(&mut self, table: fn(&mut Self) -> &mut Table<T>, name: &str, object: Option<T>) {
-        if self.phase == Phase::Resting {
-            self.breach(Promise::StaysThere, format!("{name} is written though nothing has changed"));
+    /// The controller is about to have work again, and another outage may still be on.
+    pub fn end_outage(&mut self) {
+        self.quiet_since = self.uptime;
+        let ends = self.down_until.values().chain(self.unserved_until.values()).copied();
+        if let Some(next) = ends.filter(|end| (self.now + 1..Millis::MAX).contains(end)).min() {
+            self.agenda.add(next, Event::OutageEnds);
         }
-        self.writes += 1;
-        let step = self.step;
-        table(self).put(name, object, step);
+    }
+
+    pub fn is_served(&self, kind: Kind) -> bool {
+        self.unserved_until.get(&kind).is_none_or(|until| self.now >= *until)
     }
 
     /// For every change but that of a status.
     pub fn changed(&mut self) {
-        self.writes += 1;
-        self.oracle.has_news = true;
-        if matches!(self.phase, Phase::Reached | Phase::Resting) {
-            self.breach(Promise::StaysThere, "something is changed after every pool has reached its spec".into());
+        self.changes += 1;
+        self.quiet_since = self.uptime;
+        oracle::on_change(self);
+    }
+
+    /// Has the rest of the world react to what was written to the store, and the oracle judge the result.
+    pub fn settle(&mut self) {
+        self.react(false);
+        oracle::after_step(self);
+    }
+
+    /// For what the controller has just written, which the oracle judges before anything reacts.
+    pub fn settle_controllers_write(&mut self) {
+        self.react(true);
+        oracle::after_step(self);
+    }
+
+    fn react(&mut self, is_first_the_controllers: bool) {
+        let first = self.reacted;
+        while let Some(change) = self.store.log.get(self.reacted).cloned() {
+            let is_controllers = is_first_the_controllers && self.reacted == first;
+            self.reacted += 1;
+            self.trace_change(&change, is_controllers);
+            oracle::on_write(self, &change, is_controllers);
+            if change.part == Part::Main || change.kind.names().is_hosted {
+                self.changed();
+            }
+            self.react_to(&change);
+            self.schedule_delivery(change.kind);
         }
     }
 
-    pub fn breach(&mut self, promise: Promise, how: String) {
-        trace!(self, "BROKEN {promise:?}: {how}");
-        self.oracle.breach.get_or_insert((promise, how));
-    }
-
-    pub fn add_to_trace(&mut self, line: &str) {
-        let (minutes, seconds) = (self.now / 60, self.now % 60);
-        self.trace.iter_mut().for_each(|trace| *trace += &format!("{minutes:4}:{seconds:02} {line}\n"));
+    fn react_to(&mut self, change: &Change) {
+        let name = change.after.name();
+        match change.kind {
+            Kind::Host if change.is_removal && !self.user.is_restoring() => self.decommission(name),
+            Kind::Csr if change.part == Part::Status => self.issue_certificate(&change.after),
+            Kind::Node | Kind::Pod => self.schedule_pods(),
+            _ => {}
+        }
     }
 }

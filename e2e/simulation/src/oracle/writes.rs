@@ -1,0 +1,101 @@
+//! Takes each write to an API server to the rules that bear on it.
+
+use super::{Promise, breach, cordons, enforce, ensure, harm, intents, ownership, records};
+use crate::api::{Change, Kind, Object, Part, Request, Status, text};
+use crate::tally::Seen;
+use crate::world::{Machine, Phase, World};
+use serde_json::Value;
+
+/// `refusal` is the API server's, if it has refused.
+pub fn on_write_request(world: &mut World, request: &Request, refusal: Option<&Status>) {
+    let what = || format!("{:?} of {:?} {}", request.verb, request.kind, request.name);
+    if world.phase == Phase::Resting {
+        breach(world, Promise::StaysThere, format!("{} is sent though nothing has changed", what()));
+    }
+    match refusal {
+        Some(Status { code: 409, .. }) => world.saw(Seen::Conflict),
+        Some(invalid @ Status { code: 422, .. }) => {
+            breach(world, Promise::WritesAreValid, format!("{}: {invalid:?}", what()))
+        }
+        _ => {}
+    }
+}
+
+pub fn on_event(world: &mut World, event: &str) {
+    if world.phase == Phase::Resting {
+        breach(world, Promise::StaysThere, "an Event is sent though nothing has changed".into());
+    }
+    for (reason, seen) in
+        [("\"CertificateRefused\"", Seen::RequestRefused), ("\"InsufficientHosts\"", Seen::NoHostFree)]
+    {
+        if event.contains(reason) {
+            world.saw(seen);
+        }
+    }
+}
+
+pub fn on_write(world: &mut World, change: &Change, is_controllers: bool) {
+    records::on_write(world, change, is_controllers);
+    cordons::on_write(world, change, is_controllers);
+    if change.kind == Kind::PoolRecord && !change.is_removal {
+        intents::on_record(world, change, is_controllers);
+    }
+    if !is_controllers {
+        return;
+    }
+    let (before, after) = (change.before.as_ref().map_or(&Value::Null, |before| before.spec()), change.after.spec());
+    let is_new = |field: &str| before[field].is_null() && !after[field].is_null();
+    match change.kind {
+        Kind::Machine if change.part == Part::Main => on_machine(world, change),
+        Kind::HostRecord => ownership::on_host_record(world, change.after.name(), before, after),
+        Kind::PoolRecord if is_new("halt") => world.saw(Seen::Halted),
+        Kind::PoolRecord if before["autoscaled"]["size"] != after["autoscaled"]["size"] => world.saw(Seen::Autoscaled),
+        Kind::Pool if change.is_removal => world.saw(Seen::PoolGone),
+        Kind::Node if change.is_removal => harm::on_node_deleted(world, &change.after),
+        Kind::Csr => {
+            let (from, named) = (change.after.annotation("from").unwrap(), change.after.annotation("for").unwrap());
+            enforce(world, |_| {
+                ensure(from == named, Promise::NoImpostor, || format!("{from} gets another node's name"))
+            });
+        }
+        _ => {}
+    }
+}
+
+fn on_machine(world: &mut World, change: &Change) {
+    let machine = Machine(change.after.clone());
+    let name = machine.name();
+    let Some(before) = change.before.clone().map(Machine) else {
+        let is_its = |node: &Object| {
+            world.owner_of(node.name()) == Some(name) || text(&node.spec()["providerID"]).contains(name)
+        };
+        let is_adopted = world.store.all(Kind::Node).any(is_its);
+        return match intents::find(world, "create", &machine) {
+            Some(_) if is_adopted => world.saw(Seen::Adopted),
+            Some(decision) => intents::on_addition(world, &decision, &machine),
+            None => breach(world, Promise::NothingTwice, format!("{name} is created without an intent")),
+        };
+    };
+    if machine.is_deleting() && !before.is_deleting() {
+        match intents::find(world, "delete", &machine) {
+            Some(decision) => intents::on_deletion(world, &decision, &machine),
+            None => harm::on_retired(world, &machine),
+        }
+    } else if before.is_spare() && !machine.is_spare() {
+        if let Some(decision) = intents::find(world, "promote", &machine).filter(|_| !machine.is_deleting()) {
+            world.saw(Seen::SparePromoted);
+            intents::on_addition(world, &decision, &machine);
+        }
+    } else if let Some(decision) =
+        intents::find(world, "disrupt", &machine).filter(|decision| decision.is_for(&machine))
+    {
+        intents::on_disruption(world, &decision, &machine);
+    } else if machine.has_joined() && machine.has("change") && !before.has("change") {
+        // Only restarting the kubelet of a deleted Node needs no slot.
+        let (change, running) = (&machine.spec()["change"], &machine.spec()["running"]);
+        let is_restart = change["chore"].is_null() && change["to"] == *running;
+        enforce(world, |_| {
+            ensure(is_restart, Promise::BudgetHolds, || format!("{name} is disrupted without an intent"))
+        });
+    }
+}

@@ -1,0 +1,50 @@
+//! What a person does: sets the pools up, edits them, restores a backup, and at last follows the documented remedies.
+
+mod backup;
+mod edits;
+mod remedies;
+mod setup;
+
+pub use backup::restore_next;
+pub use edits::edit;
+pub use remedies::{attend, settle_on_a_spec};
+pub use setup::{WINDOW, set_up};
+
+use crate::api::{Kind, Object, Part};
+use crate::time::Millis;
+use crate::world::World;
+use serde_json::{Value, json};
+
+const RETRY: &str = "winpool.io/retry";
+
+#[derive(Clone, Default)]
+pub struct User {
+    backup: Vec<(Kind, Object)>,
+    /// What has yet to come back of it.
+    restoring: Vec<(Kind, Object)>,
+    has_restored: bool,
+    has_resized: bool,
+    retries: u32,
+    /// For this long into the calm, what is broken for good is left to winpool.
+    patience: Millis,
+}
+
+impl User {
+    pub fn is_restoring(&self) -> bool {
+        !self.restoring.is_empty()
+    }
+}
+
+fn patch(world: &mut World, kind: Kind, name: &str, patch: &Value) {
+    world.store.patch(kind, name, Part::Main, patch).unwrap();
+}
+
+/// Gives the annotation a new value.
+fn annotate(world: &mut World, kind: Kind, name: &str, key: &str) {
+    let value = world.store.log.len().to_string();
+    patch(world, kind, name, &json!({"metadata": {"annotations": {key: value}}}));
+}
+
+fn delete(world: &mut World, kind: Kind, name: &str) {
+    world.store.delete(kind, name, &Value::Null).unwrap();
+}

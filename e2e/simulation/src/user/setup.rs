@@ -1,0 +1,82 @@
+//! The objects that a run begins with.
+
+use crate::api::{Kind, NAMESPACE};
+use crate::scenario::{Budget, PoolPlan};
+use crate::time::{MINUTE, Millis};
+use crate::world::{CLUSTER, GOOD_VERSIONS, JUMP_HOST, World};
+use serde_json::{Value, json};
+use std::ops::Range;
+
+/// When the maintenance window of the first day is open.
+pub const WINDOW: Range<Millis> = 10 * MINUTE..20 * MINUTE;
+
+pub fn set_up(world: &mut World) {
+    let scenario = world.scenario.clone();
+    world.create_cluster();
+    world.create(
+        Kind::Secret,
+        NAMESPACE,
+        "login",
+        json!({"stringData": {"username": "admin", "password": "simulated"}}),
+    );
+    world.create(Kind::Secret, NAMESPACE, "demo-winpool-credentials", json!({}));
+    let mut settings = json!({"monitoring": {"enabled": false}, "maxUnavailable": scenario.cluster_budget});
+    if scenario.has_window {
+        settings["maintenanceWindows"] = json!([{"start": "00:10", "duration": "10m", "timeZone": "UTC"}]);
+    }
+    if scenario.has_jump_host {
+        settings["ssh"] =
+            json!({"jumpHost": {"address": JUMP_HOST, "user": "admin", "credentialsSecret": {"name": "login"}}});
+    }
+    world.create(Kind::Cluster, NAMESPACE, CLUSTER, json!({"spec": settings}));
+    for (name, plan) in ["red", "blue"].into_iter().zip(&scenario.pools) {
+        let spec = pool_spec(world, plan);
+        world.create(Kind::Pool, NAMESPACE, name, json!({"spec": spec}));
+        if plan.autoscales {
+            world.demand.insert(name.into(), plan.replicas);
+        }
+    }
+    let needed: usize = scenario.pools.iter().filter(|plan| !plan.has_vms).map(|plan| plan.replicas).sum();
+    if needed > 0 {
+        (0..needed as i32 + scenario.extra_hosts).for_each(|_| world.add_host());
+    }
+    world.schedule_pods();
+    world.settle();
+}
+
+fn pool_spec(world: &mut World, plan: &PoolPlan) -> Value {
+    let budget = plan.budget.unwrap_or_else(|| Budget::random(&mut world.random));
+    let mut spec = json!({"clusterName": CLUSTER, "management": management(budget)});
+    spec["platform"] = match plan.has_vms {
+        true => json!({"type": "AWS", "aws": {"instanceType": "m6i.large"}}),
+        false => json!({"type": "BareMetal", "bareMetal": {"hostSelector": {}}}),
+    };
+    spec["management"]["upgradeType"] = if plan.is_in_place { "InPlace" } else { "Replace" }.into();
+    if plan.autoscales {
+        spec["autoScaling"] =
+            json!({"min": world.random.usize(..=1), "max": plan.replicas + 1, "scaleDownAfter": "2m"});
+    } else {
+        spec["replicas"] = plan.replicas.into();
+    }
+    if plan.names_version {
+        spec["version"] = GOOD_VERSIONS[0].into();
+    }
+    if plan.has_spare {
+        spec["warmPool"] = json!({"size": 1});
+    }
+    if plan.repairs {
+        (spec["management"]["autoRepair"], spec["management"]["repairAfter"]) = (true.into(), "2m".into());
+    }
+    if plan.patches {
+        spec["management"]["patching"] = json!({"updates": "WindowsUpdate", "interval": "720h"});
+    }
+    spec
+}
+
+pub(super) fn management(budget: Budget) -> Value {
+    let amount = |count: u8| if count > 2 { json!("50%") } else { json!(count) };
+    json!({
+        "inPlace": {"maxUnavailable": amount(budget.in_place)},
+        "replace": {"rollingUpdate": {"maxSurge": amount(budget.surge), "maxUnavailable": amount(budget.unavailable)}},
+    })
+}
