@@ -208,8 +208,14 @@ pub(crate) fn resize(input: &PoolInput, state: &mut PoolState) -> bool {
         return growth > 0;
     }
 
-    let mut going =
-        removals(input, autoscaled, &own, &placed.iter().map(|(machine, _)| machine).collect(), &inputs.survey);
+    // While the pool lacks machines, as when old ones that are still draining use up its surge, its empty nodes are where
+    // those machines' pods will go.
+    let mut going = if input.staying().count() < usize::from(autoscaled.size) {
+        autoscaled.idle.clear();
+        vec![]
+    } else {
+        removals(input, autoscaled, &own, &placed.iter().map(|(machine, _)| machine).collect(), &inputs.survey)
+    };
     // Machines that cannot join and that no pod waits for go too, unless a rollout has made them.
     if !input.is_replacing() {
         let is_awaited = |node_info: NodeInfo| {

@@ -210,6 +210,25 @@ fn a_pod_that_a_node_with_room_does_not_help_gets_no_more_and_holds_none() {
 }
 
 #[test]
+fn an_empty_node_stays_while_the_pool_lacks_machines() {
+    let mut world = World::new("win", 9);
+    merge_into(&mut world.pool.spec, &json!({"management": {"upgradeType": "Replace"}}));
+    for name in ["new", "old-1", "old-2"] {
+        world.add_node(name, &[]);
+    }
+    for (old, _) in &mut world.machines[1..] {
+        old.spec.running = Some(build("old"));
+        merge_into(old, &json!({"metadata": {"deletionTimestamp": at(0)}}));
+    }
+    world.state.autoscaled = Some(Autoscaled { size: 2, ..Default::default() });
+    for now in [0, 600, 1200] {
+        world.now = now;
+        world.decide(0);
+        assert_eq!(world.state.intents, []);
+    }
+}
+
+#[test]
 fn an_idle_node_goes_after_its_delay_unless_something_keeps_it() {
     let goes = |cpu, change: Value, prepare: fn(&mut World)| {
         let mut world = World::new("win", 9);
