@@ -22,9 +22,18 @@ pub struct Inventory<'a> {
     pub nodes: &'a [&'a Node],
 }
 
+/// A machine from a backup may repeat an earlier attempt to launch, and so get a second VM with its mark. Once it has its
+/// Node's identity, it stands for that VM alone.
+fn stands_for(machine: &WindowsMachine, vm: &Tagged) -> bool {
+    let has_another = machine.spec.instance_id.as_ref().zip(machine.spec.node.as_ref()).is_some_and(|(id, node)| {
+        !id.eq_ignore_ascii_case(&vm.id) && !node.provider_id.eq_ignore_ascii_case(&vm.provider_id)
+    });
+    machine.mark() == vm.mark && !has_another
+}
+
 impl<'a> Inventory<'a> {
     fn unrecorded(&self) -> impl Iterator<Item = &'a Tagged> {
-        let has_no_machine = |vm: &&Tagged| self.machines.iter().all(|machine| machine.mark() != vm.mark);
+        let has_no_machine = |vm: &&Tagged| !self.machines.iter().any(|machine| stands_for(machine, vm));
         self.vms.iter().filter(|vm| vm.owner == self.owner).filter(has_no_machine)
     }
 
@@ -55,6 +64,14 @@ impl<'a> Inventory<'a> {
         let is_its = |vm: &&Tagged| vm.mark.rsplitn(3, '-').nth(2) == Some(&stem);
         self.unrecorded().filter(is_its).filter(|vm| self.node_of(vm).is_none()).cloned().collect()
     }
+}
+
+/// Whether one of a pool's ServiceAccounts is a bootstrap account that none of its `machines` joins with. An account of
+/// cloud-node-manager's lasts as long as its node, which may yet be adopted.
+pub fn is_stray_account(name: &str, machines: &[WindowsMachine]) -> bool {
+    let joins_with_it =
+        |machine: &WindowsMachine| machine.spec.running.is_none() && machine.bootstrap_account() == name;
+    name.starts_with("winpool-") && !name.ends_with("-cloud") && !machines.iter().any(joins_with_it)
 }
 
 /// Whether a pool lets its cluster be swept. The machines of one that was just restored may still be on their way.
@@ -97,6 +114,31 @@ mod tests {
         assert_eq!(inventory.left_by("win", &["win-2".into()]), [vm("win-bcdfg")]);
         assert_eq!(inventory.left_by("windows-large", &[]), [vm("windows-l-bcdfg")]);
         assert_eq!(inventory.left_by("windows-large", &["windows-little".into()]), []);
+    }
+
+    #[test]
+    fn a_second_vm_of_one_machine_goes_once_the_machine_has_settled_on_the_other() {
+        let second = Tagged { mark: vm("a").mark, ..vm("second") };
+        let (vms, mut owner) = ([Tagged { id: "A".into(), ..vm("a") }, second.clone()], machine("a", None));
+        let orphans =
+            |owner| Inventory { vms: &vms, owner: "us", machines: &[&owner], nodes: &[] }.orphans(&[], at(600)).len();
+        assert_eq!(orphans(owner.clone()), 1);
+        assert!(!stands_for(&owner, &second));
+        owner.spec.node = None;
+        assert_eq!(orphans(owner), 0);
+    }
+
+    #[test]
+    fn a_bootstrap_account_is_stray_unless_its_machine_is_joining() {
+        let machines = [machine("joining", None), machine("joined", Some("new"))];
+        let names = [
+            "winpool-joining-token",
+            "winpool-joined-token",
+            "winpool-lost-token",
+            "winpool-lost-token-cloud",
+            "theirs",
+        ];
+        assert_eq!(names.map(|name| is_stray_account(name, &machines)), [false, true, true, false, false]);
     }
 
     #[test]

@@ -4,13 +4,14 @@ use jiff::SignedDuration;
 use k8s_openapi::api::authentication::v1::{TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, RoleRef, Subject};
-use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, ResourceExt};
 use std::time::Duration;
 use winpool_api::machine::BOOTSTRAP_NAMESPACE;
 use winpool_api::{WindowsMachine, keys};
 use winpool_model::platform::PlatformDescriptor;
-use winpool_runtime::{Key, Writer};
+use winpool_plan::orphans;
+use winpool_runtime::{Key, Reader, Scope, Writer};
 
 /// The join's own limit starts only after the reboot for the Containers feature.
 const REBOOT_ALLOWANCE: SignedDuration = SignedDuration::from_mins(30);
@@ -74,6 +75,20 @@ pub async fn grant_bootstrap(
 
 pub async fn revoke_bootstrap(hosted: &Writer, machine: &WindowsMachine) -> kube::Result<()> {
     delete(hosted, &machine.bootstrap_account()).await
+}
+
+/// A backup lacks the machines that began to join after it, and so nothing else would delete their bootstrap accounts.
+pub async fn revoke_strays(hosted: &Writer, management: &Reader, pool: &Key) -> kube::Result<()> {
+    let of_pool = |namespace| Scope::namespace(namespace).labels(&format!("{}={}", keys::POOL_LABEL, pool.name));
+    // A machine is older than its account, so the accounts are read first.
+    let accounts: Vec<ServiceAccount> = hosted.reader().list(&of_pool(BOOTSTRAP_NAMESPACE)).await?;
+    let machines: Vec<WindowsMachine> = management.list(&of_pool(&pool.namespace)).await?;
+    for name in accounts.iter().map(ResourceExt::name_any) {
+        if orphans::is_stray_account(&name, &machines) {
+            delete(hosted, &name).await?;
+        }
+    }
+    Ok(())
 }
 
 fn proxy_binding(machine: &WindowsMachine) -> String {

@@ -1,6 +1,6 @@
 //! The machine controller. It takes a `WindowsMachine`'s next step until one has to be waited for.
 
-mod accounts;
+pub mod accounts;
 mod act;
 mod request;
 

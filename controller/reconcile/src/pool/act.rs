@@ -2,6 +2,7 @@
 
 use super::{holds, ssh_key};
 use crate::error::Error;
+use crate::machine::accounts;
 use crate::records;
 use crate::services::Services;
 use kube::ResourceExt;
@@ -73,6 +74,9 @@ impl Act<'_> {
     pub async fn act(&mut self, decided: &PoolState, finalization: Option<&Finalization>) -> Result<(), Error> {
         let (services, observation) = (self.services, self.observation);
         holds::sync(services, self.pool, &observation.state.held_secrets, &decided.held_secrets).await?;
+        if observation.state.restored_at.is_some() && decided.restored_at.is_none() {
+            self.revoke_stray_accounts().await?;
+        }
         self.store(decided).await?;
         if observation.resolution.target.as_ref().is_ok_and(|target| target.needs_key) {
             return ssh_key::generate(services, self.pool).await;
@@ -118,6 +122,13 @@ impl Act<'_> {
         self.written.record = records::act(writer, pool, RecordStep::Save(decided.clone())).await?.map(Arc::new);
         self.written.is_record_in_doubt = false;
         Ok(())
+    }
+
+    /// The last thing that a pool does about its restore.
+    async fn revoke_stray_accounts(&self) -> Result<(), Error> {
+        let Ok(client) = &self.observation.snapshot.client else { return Ok(()) };
+        let (hosted, management) = (self.services.hosted_writer(client), &self.services.observer.reader);
+        Ok(accounts::revoke_strays(&hosted, management, &Key::of(&**self.pool)).await?)
     }
 
     /// A class that exists is left as it is, and none is ever deleted, since workloads name them.
@@ -192,6 +203,9 @@ impl Act<'_> {
         );
         let held = &self.observation.state.held_secrets | &pool.edited(|_| ()).held_secrets;
         holds::release(services, &key, &held).await?;
+        if self.observation.state.restored_at.is_some() {
+            self.revoke_stray_accounts().await?;
+        }
         ssh_key::delete_generated(services, &pool).await?;
         records::act(&services.writer, &pool, RecordStep::Remove).await.map(drop)
     }
