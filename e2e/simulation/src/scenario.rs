@@ -108,11 +108,11 @@ const EDITS: [(Edit, usize); 21] = [
     (Edit::BadVersion, 5),
     (Edit::Budget, 2),
     (Edit::UpgradeType, 2),
-    (Edit::Size, 2),
+    (Edit::Size, 3),
     (Edit::Pause, 2),
     (Edit::Reboot, 3),
-    (Edit::PublishUpdates, 3),
-    (Edit::Maintenance, 3),
+    (Edit::PublishUpdates, 8),
+    (Edit::Maintenance, 4),
     (Edit::Cordon, 3),
     (Edit::UpgradeControlPlane, 2),
     (Edit::ReplaceObject, 3),
@@ -143,8 +143,8 @@ impl Scenario {
     pub fn random(random: &mut Rng) -> Self {
         let platforms = random.choice([&[false][..], &[false, false], &[true], &[true], &[false, true]]).unwrap();
         let is_alone = platforms.len() == 1;
+        let pools: Vec<_> = platforms.iter().map(|has_vms| PoolPlan::random(random, *has_vms, is_alone)).collect();
         Self {
-            pools: platforms.iter().map(|has_vms| PoolPlan::random(random, *has_vms, is_alone)).collect(),
             extra_hosts: random.i32(-1..=1),
             has_bmcs: random.u8(..3) == 0,
             has_jump_host: random.u8(..3) == 0,
@@ -153,7 +153,8 @@ impl Scenario {
             cluster_budget: (!is_alone && random.bool()).then(|| random.usize(1..=2)),
             odds: Odds::random(random),
             awaits_nodes: random.u8(..3) > 0,
-            storm: storm(random),
+            storm: storm(random, &pools),
+            pools,
         }
     }
 
@@ -174,11 +175,22 @@ impl Scenario {
     }
 }
 
-fn storm(random: &mut Rng) -> Vec<Action> {
+/// Whether the action would find anything to act on.
+fn suits(action: Action, pool: &PoolPlan) -> bool {
+    match action {
+        Action::User(Edit::Maintenance | Edit::DeleteHost) => !pool.has_vms,
+        Action::User(Edit::Size) | Action::Fault(Fault::StrayVm | Fault::InterruptVm) => pool.has_vms,
+        Action::User(Edit::GoodVersion | Edit::BadVersion) => pool.names_version,
+        Action::User(Edit::PublishUpdates) => pool.patches,
+        _ => true,
+    }
+}
+
+fn storm(random: &mut Rng, pools: &[PoolPlan]) -> Vec<Action> {
     let edits = EDITS.iter().flat_map(|(edit, weight)| vec![Action::User(*edit); *weight]);
     let faults = FAULTS.iter().flat_map(|(fault, weight)| vec![Action::Fault(*fault); *weight]);
-    let weighted: Vec<_> = edits.chain(faults).collect();
-    let mut storm: Vec<_> = (0..random.u8(3..12)).map(|_| *random.choice(&weighted).unwrap()).collect();
+    let weighted: Vec<_> = edits.chain(faults).filter(|action| pools.iter().any(|pool| suits(*action, pool))).collect();
+    let mut storm: Vec<_> = (0..random.u8(4..16)).map(|_| *random.choice(&weighted).unwrap()).collect();
     if random.u8(..4) == 0 {
         let backup = random.usize(..storm.len());
         storm.insert(random.usize(backup..=storm.len()), Action::User(Edit::Restore));

@@ -68,7 +68,12 @@ fn to_format_1(world: &mut World) {
 
 fn records(world: &World) -> Vec<(String, Value)> {
     let all = RECORDS.into_iter().flat_map(|(_, kind)| world.store.all(kind));
-    all.map(|record| (record.name().into(), record.spec().clone())).collect()
+    let without_own_uid = |record: &Object| {
+        let mut spec = record.spec().clone();
+        spec.as_object_mut().unwrap().retain(|_, field| *field != record["metadata"]["uid"]);
+        (record.name().into(), spec)
+    };
+    all.map(without_own_uid).collect()
 }
 
 /// All that would change if a node were disturbed.
