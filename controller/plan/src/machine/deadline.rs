@@ -35,8 +35,19 @@ pub fn missed(input: &MachineInput, pool: &PoolSpec) -> Option<StatusMessage> {
     let may_have_joined = !matches!(input.cluster, Cluster::Up { .. })
         || input.unadopted_node.is_some()
         || input.node().is_some_and(|node| node::is_ready(node) || !node::awaits_last_check(node));
+    if !is_joining || may_have_joined {
+        return None;
+    }
+    // A host whose record was rebuilt is not called until it has a key again, so its silence cannot be timed.
+    let has_no_key = input.instance.is_some_and(|instance| instance.login.host_key.is_none());
+    let created = input.machine.metadata.creation_timestamp.as_ref();
+    if has_no_key && created.is_some_and(|created| input.has_passed(limit, created.0)) {
+        return Some(Reason::JoinFailed.message(format!(
+            "The joinTimeout of {limit:#} has passed and the host has no pinned key, so another is taken."
+        )));
+    }
     let error = input.last_call.error().filter(|error| HOST_FAILURES.contains(&error.reason))?;
-    (is_joining && !may_have_joined && is_silent_for(input, limit)).then(|| {
+    is_silent_for(input, limit).then(|| {
         Reason::JoinFailed.message(format!(
             "The host has not answered for the joinTimeout of {limit:#}, so another is taken. It is cleaned once it \
              answers again. {error}"

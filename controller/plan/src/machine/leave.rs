@@ -50,7 +50,8 @@ pub fn next(input: &MachineInput) -> Decision {
     // An existing host that the machine no longer holds is cleaned by its own controller.
     let is_silent = input.instance.is_none() || (input.last_call.is_silent(input.now) && !may_be_booting);
     let began = spec.drain.as_ref().and_then(|drain| drain.ended.as_ref()).max(deleted);
-    let is_stuck = input.install().is_some_and(|install| install.removing)
+    // A host whose record was rebuilt is not called until it has answered its own controller, and so has a key again.
+    let is_stuck = (is_out_of_reach || input.install().is_some_and(|install| install.removing))
         && began.is_some_and(|began| input.has_passed(CLEANING_LIMIT, began.0));
     if !is_clean && !is_silent && !is_stuck && !input.has_failed_for(CLEANING_LIMIT) {
         let activity = input.install().and_then(|install| install.activity.as_deref()).unwrap_or("being cleaned");

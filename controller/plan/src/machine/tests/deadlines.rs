@@ -85,3 +85,17 @@ fn a_vm_that_dies_while_it_joins_needs_attention_from_the_timeout_on() {
     world.now = 120;
     assert_eq!(world.run(), Step::Call(Verb::Watch).with_message(Reason::HostUnreachable.message("")));
 }
+
+#[test]
+fn a_dead_host_without_a_pinned_key_holds_up_neither_a_join_nor_a_deletion() {
+    let mut world = World { now: 119, error: None, ..dying_at(Verb::Stage) };
+    world.instance.as_mut().unwrap().login.host_key = None;
+    merge_into(&mut world.machine, &json!({"metadata": {"creationTimestamp": at(0)}}));
+    assert_eq!(world.run().step, Step::Wait);
+    world.now = 120;
+    assert_eq!(world.run().step, Step::Retire);
+    let mut world = world.deleted();
+    assert_eq!(world.run().step, Step::Wait);
+    world.now += 600;
+    assert!(matches!(world.run().step, Step::Release(Some(_))));
+}
