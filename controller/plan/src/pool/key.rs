@@ -5,11 +5,23 @@ use super::restore::{has_settled, is_restored};
 use crate::template;
 use jiff::Timestamp;
 use kube::ResourceExt;
+use std::collections::BTreeSet;
+use winpool_api::platform::PlatformKind;
 use winpool_api::state::PoolState;
 use winpool_api::{WindowsMachine, WindowsNodePool};
+use winpool_model::pool::PoolSpecExt;
 
 pub fn generated_key_secret(pool: &WindowsNodePool) -> String {
     format!("{}-winpool-ssh", pool.name_any())
+}
+
+/// The Secrets that the pool's spec gives new VMs. A record that was lost may have held them.
+pub fn secrets_in_spec(pool: &WindowsNodePool) -> BTreeSet<String> {
+    if pool.spec.platform.kind == PlatformKind::BareMetal {
+        return BTreeSet::new();
+    }
+    let key = template::given_key_secret(&pool.spec).unwrap_or_else(|| generated_key_secret(pool));
+    [pool.spec.credentials_secret(), key].into()
 }
 
 /// For a pool whose key's Secret does not exist. A key that VMs may have is never made anew, since it may be on its way
@@ -46,5 +58,13 @@ mod tests {
         assert!(!may_generate_key(&pool, &restored, &[], false, at(3)));
         assert!(may_generate_key(&pool, &restored, &[], false, at(30)));
         assert!(!may_generate_key(&pool, &restored, &[], true, at(3600)));
+    }
+
+    #[test]
+    fn only_a_pool_of_vms_names_secrets() {
+        let of = |spec| Vec::from_iter(secrets_in_spec(&WindowsNodePool::new("win", crate::samples::pool(spec))));
+        let vms = json!({"clusterName": "demo", "platform": {"type": "GCP", "gcp": {"machineType": "small"}}});
+        assert_eq!(of(vms), ["demo-winpool-credentials", "win-winpool-ssh"]);
+        assert_eq!(of(json!({})), [""; 0]);
     }
 }

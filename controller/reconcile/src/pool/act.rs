@@ -17,6 +17,7 @@ use winpool_model::record::{Record, Recorded};
 use winpool_observe::Observer;
 use winpool_observe::pool::PoolObservation;
 use winpool_plan::pool::deletion::Finalization;
+use winpool_plan::pool::key::secrets_in_spec;
 use winpool_plan::pool::new_machine;
 use winpool_plan::pool::record::release_if_damaged;
 use winpool_plan::record::{RecordStep, sync_record};
@@ -202,7 +203,7 @@ impl Act<'_> {
             services.observer.reader.get(&key).await?.map(Arc::new),
         );
         let held = &self.observation.state.held_secrets | &pool.edited(|_| ()).held_secrets;
-        holds::release(services, &key, &held).await?;
+        holds::release(services, &key, &(&held | &secrets_in_spec(&pool))).await?;
         if self.observation.state.restored_at.is_some() {
             self.revoke_stray_accounts().await?;
         }
