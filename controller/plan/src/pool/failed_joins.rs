@@ -67,7 +67,12 @@ pub fn delete_failed_joins(input: &PoolInput, state: &mut PoolState) -> Vec<Inte
         launched.is_some_and(|at| input.now.duration_since(at.0) >= limit)
             && replica.problem().is_some_and(|problem| VM_FAILURES.contains(&problem.reason))
     };
-    let failed = scale::delete(unjoined().filter(has_failed));
+    // A VM that was being taken back, and whose Node is dead too, would otherwise never be replaced.
+    let may_serve = |replica: &&Replica| {
+        replica.has_joined()
+            || input.cluster.unadopted_nodes.iter().any(|unadopted| unadopted.is_ready && unadopted.is(replica.machine))
+    };
+    let failed = scale::delete(input.staying_with_spares().filter(|replica| !may_serve(replica)).filter(has_failed));
     if !failed.is_empty() {
         state.failed_joins = Some(FailedJoins { count: rounds.saturating_add(1), at: input.now });
     }

@@ -65,6 +65,19 @@ fn a_vm_that_does_not_join_is_replaced_after_a_longer_wait_each_time() {
 }
 
 #[test]
+fn a_silent_vm_that_was_being_taken_back_is_replaced_only_if_its_node_is_dead_too() {
+    for (is_ready, plan) in [(true, &[][..]), (false, &["delete m0"])] {
+        let mut world = World::of_vms(1, &["a"]);
+        world.fail_to_join(Reason::FirstBootFailed);
+        let node = world.machines[0].0.spec.node.take().unwrap();
+        let (name, nonce, instance_id) = ("m0".into(), "nonce".into(), Some("m0".into()));
+        world.cluster.unadopted_nodes = vec![UnadoptedNode { node, is_ready, name, nonce, instance_id }];
+        (world.state.pool_uid, world.pool.metadata.uid, world.now) = (Some("u".into()), Some("u".into()), 1800);
+        assert_eq!(world.plan(), plan);
+    }
+}
+
+#[test]
 fn a_failure_that_the_next_vm_would_have_too_replaces_none() {
     let mut world = World::of_vms(1, &["a"]);
     world.fail_to_join(Reason::JumpHostFailed);
