@@ -24,7 +24,7 @@ use winpool_host::HostClientSlot;
 use winpool_model::host::Host;
 use winpool_observe::host::{NodeLookup, claimant, dependents};
 use winpool_observe::pool::ResolvedPool;
-use winpool_plan::host::{self as plan, HostInput};
+use winpool_plan::host::{self as plan, HostInput, Step};
 use winpool_plan::record::RetryValues;
 use winpool_runtime::{Key, Registry, RegistryReader};
 
@@ -144,9 +144,13 @@ impl HostController {
             seen: &seen,
             node: &node,
         };
-        let progress = act.act(decision.step).await?;
-        *entry.retry_values.lock() = retry_values;
-        if progress == Progress::Written {
+        let writes_record = matches!(decision.step, Step::Record(_));
+        let progress = act.act(decision.step).await;
+        // A request waits only for a write of the record, so that it cannot rebuild one that breaks later.
+        if progress.is_ok() || !writes_record {
+            *entry.retry_values.lock() = retry_values;
+        }
+        if progress? == Progress::Written {
             return Ok(RESYNC);
         }
         let rekeying = if is_managed && host.login_secret() != &host.spec.credentials_secret.name.0 {

@@ -142,8 +142,16 @@ impl PoolController {
         };
         let pool = entry.written.newest(observer, &cached).await?;
         let retry_values = RetryValues::default().with(&*pool);
+        let mut request =
+            PoolRequest { pool: &pool, snapshot, cluster_status: cluster.status(), is_rebuild_requested: false };
+        // A request that finds the records sound is spent at once, so that it cannot rebuild one that breaks later.
+        let is_sound =
+            || request.open_record(observer, &services.cache().machines.of(&Group::Pool(key.clone()))).is_ok();
+        if retry_values.has_request_since(&entry.retry_values) && is_sound() {
+            entry.retry_values = retry_values.clone();
+        }
         let is_rebuild_requested = retry_values.has_request_since(&entry.retry_values);
-        let request = PoolRequest { pool: &pool, snapshot, cluster_status: cluster.status(), is_rebuild_requested };
+        request.is_rebuild_requested = is_rebuild_requested;
         let mut observation =
             PoolObservation::take(observer, request, &mut entry.memory, &mut entry.verifications).await;
         observation.add_demand(observer, &mut entry.memory).await;
