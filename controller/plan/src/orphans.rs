@@ -132,10 +132,10 @@ mod tests {
     fn a_bootstrap_account_is_stray_unless_its_machine_is_joining() {
         let machines = [machine("joining", None), machine("joined", Some("new"))];
         let names = [
-            "winpool-joining-token",
-            "winpool-joined-token",
-            "winpool-lost-token",
-            "winpool-lost-token-cloud",
+            "winpool-joining-nonce",
+            "winpool-joined-nonce",
+            "winpool-lost-nonce",
+            "winpool-lost-nonce-cloud",
             "theirs",
         ];
         assert_eq!(names.map(|name| is_stray_account(name, &machines)), [false, true, true, false, false]);
