@@ -133,7 +133,10 @@ impl Lab {
 
     /// The name of the machine that has this host, or an empty string.
     pub fn machine_on(&self, host: &str) -> String {
-        self.management().get("wm", &format!(r#"{{.items[?(@.spec.instanceID=="{host}")].metadata.name}}"#))
+        // kubectl's own filter fails on a new machine, whose instanceID is null.
+        let (machines, suffix) =
+            (self.management().each("wm", "{.metadata.name} {.spec.instanceID}"), format!(" {host}"));
+        machines.iter().filter_map(|line| line.strip_suffix(&suffix)).collect::<Vec<_>>().join(" ")
     }
 
     /// The hosts whose status names a machine.
