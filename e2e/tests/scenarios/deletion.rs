@@ -73,7 +73,8 @@ fn nothing_is_removed_while_the_hosted_api_is_down_until_its_cluster_is_deleted(
     management.run(&format!("delete wm/{} --wait=false", lab.machine_on("host-1")));
     lab.edit_pool(json!({"replicas": 0}));
     lab.await_reason("HostedApiUnreachable", "");
-    until(["Deleting HostedApiUnreachable", "NotReady HostedApiUnreachable"], || {
+    // A read that fails keeps what was known, so the other machine's phase stays.
+    until(["Deleting HostedApiUnreachable", "Ready HostedApiUnreachable"], || {
         management.each("wm", r#"{.status.phase} {.status.conditions[?(@.type=="Ready")].reason}"#)
     });
     assert!(["host-1", "host-2"].iter().all(|host| lab.windows(host)["services"]["kubelet"].is_object()));
